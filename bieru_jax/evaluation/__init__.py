@@ -1,0 +1,1 @@
+"""Scores, calibration, figures and the HTML report."""
