@@ -1,0 +1,151 @@
+"""What one cell means. Errors here give the cause; callers add the file and the row."""
+
+import json
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import numpy as np
+
+from bieru_jax import limits
+from bieru_jax.errors import BieruError
+
+_NUMBER = re.compile(r"[-+−]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?", re.ASCII)
+_FORMULA = re.compile(r"'*([\t\r]|\s*[-=+@])")
+
+
+@contextmanager
+def located(place: str) -> Iterator[None]:
+    """Say where a problem is."""
+    try:
+        yield
+    except BieruError as error:
+        raise BieruError(f"{place}: {error}") from None
+
+
+def is_missing(value: Any) -> bool:
+    """Whether a value is None, or one of the ways in which NumPy and pandas say so."""
+    if isinstance(value, float | np.floating):
+        return math.isnan(value)
+    return value is None or type(value).__name__ in ("NAType", "NaTType")
+
+
+def as_string(value: Any) -> str:
+    """A single value as text, so that 7, 7.0 and "7" agree whatever format held them."""
+    if isinstance(value, str):
+        # Half an emoji, which JSON can hold, would stop the tokenizers and the writers.
+        return value if value.isascii() else value.encode(errors="replace").decode()
+    if is_missing(value):
+        return ""
+    if isinstance(value, list | tuple | dict | np.ndarray):
+        raise BieruError("it holds a list or an object. Give a single value.")
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    return str(value).removesuffix(".0") if isinstance(value, float | np.floating) else str(value)
+
+
+def as_name(value: Any) -> str:
+    """An id, a speaker or a label, where spaces at the ends mean nothing."""
+    return as_string(value).strip()
+
+
+def as_text(value: Any) -> str:
+    """An utterance."""
+    text = as_string(value)
+    if len(text) > limits.TEXT_CHARACTERS:
+        raise BieruError(
+            f"the text has {len(text):,} characters, and the limit is "
+            f"{limits.TEXT_CHARACTERS:,}. Shorten it or split it into turns."
+        )
+    return text.replace("\r\n", "\n")
+
+
+def as_number(text: str) -> float | None:
+    """A finite number, written with a decimal point or a decimal comma; else None."""
+    if not _NUMBER.fullmatch(text):
+        return None
+    number = float(text.replace(",", ".").replace("−", "-"))
+    return number if math.isfinite(number) else None
+
+
+def as_features(value: Any) -> np.ndarray:
+    """A list of numbers, or JSON text for one, as a float32 vector."""
+    vector = np.empty(0)
+    with suppress(ValueError, TypeError, BieruError):
+        value = parse_json(value) if isinstance(value, str) else value
+        # Checked first, because NumPy would pad every item to the longest string among them.
+        if isinstance(value, np.ndarray) or str not in set(map(type, value)):
+            vector = np.asarray(value)
+    if vector.ndim != 1 or not vector.size or vector.dtype.kind not in "iuf":
+        raise BieruError("the features are not a list of numbers. Write them as [0.1, -2, 3.5].")
+    if vector.size > limits.FEATURE_WIDTH:
+        raise BieruError(
+            f"there are {vector.size:,} features, and the limit is {limits.FEATURE_WIDTH:,}. "
+            "Use narrower vectors."
+        )
+    if not (np.abs(vector) <= np.finfo(np.float32).max).all():
+        raise BieruError("a feature is NaN, infinite or too large. Give finite numbers.")
+    return vector.astype(np.float32)
+
+
+def dialogue_id(parts: Sequence[str]) -> str:
+    """One id from the cells of a dialogue key; different keys never give the same id."""
+    if len(parts) == 1:
+        return parts[0]
+    return "/".join(part.replace("%", "%25").replace("/", "%2F") for part in parts)
+
+
+def guard_formula(text: str) -> str:
+    """Put an apostrophe before text that a spreadsheet would run."""
+    return "'" + text if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
+
+
+def unguard_formula(text: str) -> str:
+    """Undo `guard_formula`."""
+    return text[1:] if guard_formula(text[1:]) == text else text
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found = dict(pairs)
+    if len(found) < len(pairs):
+        key = Counter(key for key, _ in pairs).most_common(1)[0][0]
+        raise BieruError(f"an object has the key {key[:40]!r} twice. Remove or rename one.")
+    return found
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_object, strict=False)
+
+
+def parse_json(text: str) -> Any:
+    """JSON that is nested no deeper than the limit."""
+    try:
+        value = _DECODER.decode(text)
+        if text.count("[") + text.count("{") <= limits.JSON_DEPTH or not _too_deep([value]):
+            return value
+    except json.JSONDecodeError as error:
+        line = f"line {error.lineno}, " if "\n" in text.rstrip() else ""
+        mend = "Give one object a line, in a .jsonl file" if "Extra" in error.msg else "Correct it"
+        raise BieruError(
+            f"this is not valid JSON ({error.msg}: {line}column {error.colno}). {mend}."
+        ) from None
+    except ValueError:
+        raise BieruError("a number has too many digits. Put it in quotes.") from None
+    except RecursionError:
+        pass
+    raise BieruError(
+        f"the JSON is nested deeper than the limit of {limits.JSON_DEPTH}. Flatten it."
+    )
+
+
+def _too_deep(level: Iterable[Any]) -> bool:
+    for _ in range(limits.JSON_DEPTH):
+        inside = (item.values() if isinstance(item, dict) else item for item in _containers(level))
+        level = _containers(child for children in inside for child in children)
+    return bool(level)
+
+
+def _containers(values: Iterable[Any]) -> list[Any]:
+    return [value for value in values if isinstance(value, dict | list)]
