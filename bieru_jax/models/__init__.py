@@ -1,0 +1,21 @@
+"""Context models: utterance vectors to logits, as pure Flax modules."""
+
+from collections.abc import Callable
+from functools import partial
+
+from bieru_jax.models.base import ContextModel
+from bieru_jax.models.bc_lstm import BcLSTM
+from bieru_jax.models.bieru import BiERU
+from bieru_jax.models.dialogue_gcn import DialogueGCN
+from bieru_jax.models.dialogue_rnn import DialogueRNN
+from bieru_jax.models.utterance import UtteranceClassifier
+
+MODELS: dict[str, Callable[..., ContextModel]] = {
+    "bieru-lc": partial(BiERU, context="local"),
+    "bieru-gc": partial(BiERU, context="global"),
+    "utterance": UtteranceClassifier,
+    "bc-lstm": BcLSTM,
+    "bc-lstm-att": partial(BcLSTM, attention=True),
+    "dialogue-rnn": DialogueRNN,
+    "dialogue-gcn": DialogueGCN,
+}

@@ -1,0 +1,80 @@
+"""DialogueRNN (Majumder et al. 2019): a global, a party and an emotion GRU, in each direction."""
+
+from typing import Any
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jax import Array, lax
+
+from bieru_jax.models.base import ContextModel
+from bieru_jax.models.cells import GRU, both_ways, gru, recurrent_weight
+from bieru_jax.models.layers import DialogueAttention, Dropout, Linear, masked_softmax
+from bieru_jax.models.recurrence import Arrays, Cell, recur
+
+
+def _own_last_turn(speakers: Array) -> Array:
+    """For each turn, 1 + the index of its speaker's previous turn, or 0 if there is none.
+
+    A speaker's state is whatever that turn left, so no table of speakers is needed.
+    """
+    turn = jnp.arange(len(speakers))
+    earlier = (speakers[:, None] == speakers[None]) & (turn[:, None] > turn[None])[..., None]
+    return jnp.where(earlier, turn[None, :, None] + 1, 0).max(1)
+
+
+def _recall(past: Arrays, x: Any) -> Arrays:
+    (all_g, all_q), ((_, _, query), (turn, own_last)) = past, x
+    q = all_q.at[own_last, jnp.arange(len(own_last))].get(
+        mode="promise_in_bounds", unique_indices=True
+    )
+    place = jnp.arange(len(all_g))[None]
+    weights = masked_softmax((all_g * query[None]).sum(-1).T, (place > 0) & (place <= turn))
+    c = (weights.T[..., None] * all_g).sum(0)
+    return lax.dynamic_index_in_dim(all_g, turn, keepdims=False), q, q, c
+
+
+def _update(state: Arrays, operands: Arrays, products: Arrays, x: Any) -> Arrays:
+    (from_g, g_from_q, from_q, q_from_c), (g_from_u, q_from_u, _) = products, x[0]
+    return gru(state[0], from_g, g_from_u + g_from_q), gru(operands[1], from_q, q_from_u + q_from_c)
+
+
+class _Direction(nn.Module):
+    party: int
+    hidden: int
+
+    @nn.compact
+    def __call__(self, x: Array, speakers: Array) -> Array:
+        inputs = (
+            Linear(3 * self.party, name="global_input")(x),
+            Linear(3 * self.party, name="party_input")(x),
+            Linear(self.party, use_bias=False, name="query")(x),
+        )
+        names = ("global_recurrent", "global_from_party", "party_recurrent", "party_from_context")
+        weights = tuple(recurrent_weight(self, name, self.party, 3) for name in names)
+        zero = jnp.zeros_like(inputs[2][0])
+        fixed = (jnp.arange(len(x)), _own_last_turn(speakers))
+        _, q = recur(Cell(_recall, _update, recalls=True), weights, (zero, zero), inputs, fixed)
+        return GRU(self.hidden, name="emotion")(q)
+
+
+class DialogueRNN(ContextModel):
+    """Attributes: `party` is the width of g and q, and `hidden` that of e."""
+
+    party: int = 150
+    hidden: int = 100
+
+    needs_speakers = True
+
+    @property
+    def attends(self) -> bool:
+        return True
+
+    @nn.compact
+    def emotion(self, x: Array, mask: Array, speakers: Array | None, drop: Dropout) -> Array:
+        assert speakers is not None
+        forward = _Direction(self.party, self.hidden, name="forward")
+        backward = _Direction(self.party, self.hidden, name="backward")
+        x = DialogueAttention(name="attention")(
+            drop(both_ways(forward, backward, mask, x, speakers)), mask
+        )
+        return drop(nn.relu(Linear(2 * self.hidden, name="dense")(x)))

@@ -1,0 +1,185 @@
+from functools import cache, partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from bieru_jax.models import MODELS, BcLSTM, BiERU, DialogueGCN, DialogueRNN, UtteranceClassifier
+from tests.models import oracles
+
+WIDTH, TURNS = 6, 9
+small = partial(BiERU, width=WIDTH, slices=4, rank=2, hidden=5)
+CASES = {
+    "local": small(3),
+    "global": small(3, context="global"),
+    "local-regression-untied": small(1, tied=False),
+    "global-regression": small(1, context="global"),
+    "local-full-rank": small(3, rank=None),
+    "global-full-rank-untied": small(3, context="global", rank=None, tied=False),
+    "no-tensor-projected": small(3, rank=0, width=5),
+    "no-gntb": small(3, use_gntb=False),
+    "no-tfe": small(3, use_tfe=False),
+    "causal-local": small(3, causal=True),
+    "causal-global": small(1, causal=True, context="global"),
+    "utterance": UtteranceClassifier(3),
+    "bc-lstm": BcLSTM(1, hidden=5),
+    "bc-lstm-att": BcLSTM(3, hidden=5, attention=True),
+    "dialogue-rnn": DialogueRNN(3, party=4, hidden=5),
+    "dialogue-gcn": DialogueGCN(3, hidden=5, window=2),
+}
+
+
+@pytest.fixture(autouse=True)
+def strict_ranks():
+    with jax.numpy_rank_promotion("raise"):
+        yield
+
+
+def batch(lengths, seed=0, turns=TURNS):
+    """Random dialogues whose padding holds NaN and stray speakers."""
+    rng = np.random.default_rng(seed)
+    mask = np.arange(turns) < np.array(lengths)[:, None]
+    features = np.where(mask[..., None], rng.normal(size=(*mask.shape, WIDTH)), np.nan)
+    return features.astype(np.float32), mask, rng.integers(12 if turns > 99 else 3, size=mask.shape)
+
+
+def random_like(tree, seed):
+    rng = np.random.default_rng(seed)
+    return jax.tree.map(lambda a: 0.5 * rng.normal(size=a.shape), tree)
+
+
+@cache
+def built(name):
+    model = CASES[name]
+    shapes = jax.eval_shape(model.init, jax.random.key(0), *batch([1]))
+    return model, random_like(shapes, 1), jax.jit(model.apply)
+
+
+def expected(model, variables, features, mask, speakers):
+    out = np.zeros((*mask.shape, model.num_outputs))
+    for i, n in enumerate(mask.sum(1)):
+        turns = features[i, :n].astype(np.float64)
+        out[i, :n] = oracles.outputs(model, variables["params"], turns, speakers[i, :n])
+    return out
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_gradients_match_the_oracle_and_reach_every_parameter(name):
+    model, variables, _ = built(name)
+    features, mask, speakers = batch([TURNS, 1, 4])
+    weights = np.random.default_rng(2).normal(size=(*mask.shape, model.num_outputs))
+    loss = lambda v, x: (model.apply(v, x, mask, speakers) * weights).sum()  # noqa: E731
+    gradients = jax.tree.leaves(jax.jit(jax.grad(loss, (0, 1)))(variables, features))
+
+    leaves, tree = jax.tree.flatten((variables, features.astype(np.float64)))
+    for i, gradient in enumerate(gradients):
+        direction = random_like(leaves[i], i)
+
+        def moved(step, i=i, direction=direction):
+            v, x = tree.unflatten([*leaves[:i], leaves[i] + step * direction, *leaves[i + 1 :]])
+            return (expected(model, v, x, mask, speakers) * weights).sum()
+
+        slope = (moved(1e-6) - moved(-1e-6)) / 2e-6
+        assert np.abs(gradient).max() > 0
+        assert (gradient * direction).sum() == pytest.approx(slope, rel=2e-3, abs=2e-4)
+
+
+@pytest.mark.parametrize("name", CASES)
+@settings(max_examples=12)
+@given(lengths=st.lists(st.integers(0, TURNS), min_size=3, max_size=3), seed=st.integers(0, 99))
+def test_each_dialogue_in_a_padded_batch_matches_the_oracle_run_on_it_alone(name, lengths, seed):
+    model, variables, apply = built(name)
+    features, mask, speakers = batch(lengths, seed)
+    actual, real = np.asarray(apply(variables, features, mask, speakers)), mask.any(1)
+    wanted = expected(model, variables, features[real], mask[real], speakers[real])
+    np.testing.assert_allclose(actual[real], wanted, rtol=2e-4, atol=1e-4)
+    assert not actual[~mask].any()
+    np.testing.assert_array_equal(apply(variables, features, mask, 700 - 31 * speakers), actual)
+
+
+@pytest.mark.parametrize("name", ["local", "global", "bc-lstm-att", "dialogue-rnn", "dialogue-gcn"])
+def test_a_lone_unpadded_turn_gives_what_it_gives_in_a_batch(name):
+    _, variables, apply = built(name)
+    inputs = batch([1, TURNS, 4])
+    alone = apply(variables, *(a[:1, :1] for a in inputs))
+    np.testing.assert_allclose(alone[0, 0], apply(variables, *inputs)[0, 0], atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "width", "classes", "count"),
+    [
+        ("bieru-lc", 100, 6, 522_336),
+        ("bieru-gc", 100, 6, 522_336),
+        ("bieru-lc", 600, 7, 582_741),
+        ("dialogue-rnn", 100, 6, 986_406 - 2_400),  # the reference's GRUs have two biases each
+    ],
+)
+def test_parameter_counts(name, width, classes, count):
+    inputs = jnp.zeros((1, 2, width)), jnp.ones((1, 2)), jnp.zeros((1, 2), int)
+    shapes = jax.eval_shape(MODELS[name](classes).init, jax.random.key(0), *inputs)
+    assert sum(a.size for a in jax.tree.leaves(shapes)) == count
+
+
+def test_global_relu_stays_finite_over_ten_thousand_turns():
+    _, variables, apply = built("global-regression")
+    variables = jax.tree.map(lambda a: 3 * np.abs(a), variables)
+    features, mask, _ = batch([10_000], turns=10_000)
+    assert np.isfinite(apply(variables, np.abs(features), mask)).all()
+
+
+@pytest.mark.parametrize("name", ["dialogue-rnn", "dialogue-gcn"])
+def test_twelve_speakers_and_two_thousand_turns(name):
+    model, variables, apply = built(name)
+    inputs = batch([2000], turns=2000)
+    np.testing.assert_allclose(
+        apply(variables, *inputs), expected(model, variables, *inputs), atol=1e-3
+    )
+    with pytest.raises(ValueError, match="needs speakers"):
+        model.apply(variables, *inputs[:2])
+
+
+@pytest.mark.parametrize("name", ["causal-local", "causal-global"])
+def test_a_causal_model_ignores_the_future_and_advances_a_turn_at_a_time(name):
+    model, variables, apply = built(name)
+    features, mask, speakers = batch([TURNS] * 3)
+    whole = apply(variables, features, mask, speakers)
+    changed = features.copy()
+    changed[:, 4:] += 1
+    after = apply(variables, changed, mask, speakers)
+    np.testing.assert_array_equal(after[:, :4], whole[:, :4])
+    assert not np.allclose(after[:, 4], whole[:, 4])
+
+    state, advance = None, jax.jit(partial(model.apply, variables, method="advance"))
+    for turn in range(TURNS):
+        state, output = advance(features[:, turn : turn + 1], state)
+        np.testing.assert_allclose(output[:, 0], whole[:, turn], rtol=1e-4, atol=1e-5)
+
+
+def test_dropout_keeps_its_rate_and_ignores_padding():
+    model = UtteranceClassifier(1, dropout=0.8)
+    variables = {"params": {"head": {"kernel": jnp.ones((100, 1)), "bias": jnp.zeros(1)}}}
+
+    def dropped(rows, turns, seed):
+        inputs = jnp.ones((rows, turns, 100)), jnp.ones((rows, turns))
+        rngs = {"dropout": jax.random.key(seed)}
+        sown = model.apply(variables, *inputs, train=True, rngs=rngs, mutable="intermediates")[1]
+        return np.asarray(sown["intermediates"]["emotion"][0])
+
+    values = dropped(20, 50, 0)
+    assert (values == 0).mean() == pytest.approx(0.8, abs=0.005)
+    assert values.mean() == pytest.approx(1, abs=0.03)
+    for other in (dropped(20, 50, 1), *(np.roll(values, 1, axis) for axis in range(3))):
+        assert abs(np.corrcoef(values.ravel(), other.ravel())[0, 1]) < 0.015
+    np.testing.assert_array_equal(dropped(3, 7, 0), values[:3, :7])
+
+
+def test_models_work_under_vmap_and_grad():
+    model, variables, _ = built("global")
+    features, mask, _ = batch([TURNS, 1, 4])
+    gradient = jax.grad(lambda v, x, m: model.apply(v, x, m).sum())
+    each = jax.jit(jax.vmap(gradient, (None, 0, 0)))(variables, features[:, None], mask[:, None])
+    whole = jax.jit(gradient)(variables, features, mask)
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a.sum(0), b, atol=1e-4), each, whole)
