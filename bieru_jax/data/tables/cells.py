@@ -53,14 +53,14 @@ def as_name(value: Any) -> str:
 
 
 def as_text(value: Any) -> str:
-    """An utterance."""
+    """An utterance, the same whichever program saved it."""
     text = as_string(value)
     if len(text) > limits.TEXT_CHARACTERS:
         raise BieruError(
             f"the text has {len(text):,} characters, and the limit is "
             f"{limits.TEXT_CHARACTERS:,}. Shorten it or split it into turns."
         )
-    return text.replace("\r\n", "\n")
+    return text.replace("\r\n", "\n").replace("\xa0", " ")
 
 
 def as_number(text: str) -> float | None:
@@ -77,7 +77,7 @@ def as_features(value: Any) -> np.ndarray:
     with suppress(ValueError, TypeError, BieruError):
         value = parse_json(value) if isinstance(value, str) else value
         # Checked first, because NumPy would pad every item to the longest string among them.
-        if isinstance(value, np.ndarray) or str not in set(map(type, value)):
+        if isinstance(value, np.ndarray) or {str, list}.isdisjoint(map(type, value)):
             vector = np.asarray(value)
     if vector.ndim != 1 or not vector.size or vector.dtype.kind not in "iuf":
         raise BieruError("the features are not a list of numbers. Write them as [0.1, -2, 3.5].")

@@ -126,7 +126,8 @@ def load_dataset(
             f"{source.name}: every training turn has the same {main.attr!r}, so there is nothing "
             "to learn. Add dialogues with other labels, or choose another column with --attr."
         )
-    labels, unseen = None, ()
+    labels: tuple[str, ...] | None = None
+    unseen: tuple[str, ...] = ()
     if names is not None:
         splits, labels, unseen = _learned_first(splits, list(names.values()), learned.astype(int))
         _report_unseen(unseen, source.name)

@@ -212,7 +212,7 @@ def _parquet(path: Path, columns: Columns, notice: Notice) -> Items:
     with path.open("rb") as raw, _decoding(path, "a Parquet"):
         file = pq.ParquetFile(raw, buffer_size=2**20, pre_buffer=False)
         column_names(file.schema_arrow.names, columns, str(path))
-        batches = file.iter_batches(1024, use_threads=False)
+        batches = file.iter_batches(256, use_threads=False)
         yield from enumerate((row for batch in batches for row in batch.to_pylist()), 1)
 
 

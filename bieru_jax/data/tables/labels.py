@@ -15,15 +15,16 @@ _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
 def class_key(label: str) -> str:
-    """What the spellings of one class share: "Joy" and "joy", or 1 and 1.0."""
+    """What the spellings of one class share: "Joy" and "joy.", or 1 and 1.0."""
     if whole := re.fullmatch(r"(-?\d+)[.,]0{1,2}", label):
         return whole[1]
-    return " ".join(unicodedata.normalize("NFKC", label).casefold().split())
+    key = " ".join(unicodedata.normalize("NFKC", label).casefold().split())
+    return key.removesuffix(".") or key
 
 
 def class_names(counts: Counter[str]) -> dict[str, str]:
     """Each class's key and its commonest spelling; numbers come first, by value."""
-    spellings = sorted(filter(None, counts), key=lambda label: (counts[label], label))
+    spellings = sorted(filter(None, counts), key=lambda x: (counts[x], -len(x), x))
     names = {class_key(label): label for label in spellings}
     ordered = sorted(names, key=lambda key: (as_number(key) is None, as_number(key) or 0, key))
     return {key: key if as_number(key) is not None else names[key] for key in ordered}

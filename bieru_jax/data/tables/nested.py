@@ -9,6 +9,7 @@ from bieru_jax.data.tables.columns import SPLITS, Columns, simple
 from bieru_jax.errors import BieruError
 
 _TURNS = {"turns", "messages", "utterances", "conversation", "conversations", "dialogue", "dialog"}
+_OF_A_TURN = ("text", "features", "label", "speaker", "order")
 _LISTS = (list, tuple, np.ndarray)
 
 
@@ -22,8 +23,9 @@ def unwrap(document: Any, columns: Columns) -> list[Any]:
         return document
     if isinstance(document, dict):
         lists = {key: value for key, value in document.items() if _objects(value)}
-        if len(lists) == 1:
-            [(key, items)] = lists.items()
+        main = {key: items for key, items in lists.items() if simple(key) in _TURNS} or lists
+        if len(main) == 1:
+            [(key, items)] = main.items()
             are_turns = simple(key) in _TURNS and not any(is_nested(i, columns) for i in items)
             return [document] if are_turns else items
         if lists and all(simple(key) in SPLITS for key in lists):
@@ -44,7 +46,9 @@ def unwrap(document: Any, columns: Columns) -> list[Any]:
 def _turns_key(item: Mapping[str, Any], columns: Columns) -> str | None:
     for key, value in item.items():
         if isinstance(value, _LISTS) and simple(key) in _TURNS:
-            # A row with its own text may carry earlier turns as context; they are not its turns.
+            if len(value) and isinstance(value[0], dict):
+                return key
+            # A row with its own text may carry earlier texts as context; they are not its turns.
             has_text = any(k != key and columns.could_be(k, "text", "features") for k in item)
             return None if has_text else key
     return None
@@ -81,7 +85,7 @@ def flatten(conversation: Any, number: int, columns: Columns) -> list[dict[str, 
         ids = [value for key, value in outer.items() if simple(key) == "id"]
         shared["dialogue_id"] = ids[0] if ids else number
     for key, value in outer.items():
-        per_turn = key not in inner and columns.could_be(key, "label", "speaker", "order")
+        per_turn = key not in inner and columns.could_be(key, *_OF_A_TURN)
         if per_turn and isinstance(value, _LISTS) and len(value) == len(rows):
             for row, own in zip(rows, value, strict=True):
                 row[key] = own

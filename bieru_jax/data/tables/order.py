@@ -47,11 +47,9 @@ def order_rows(fields: Fields, name: str, dialogues: np.ndarray) -> np.ndarray:
 
 def _key(value: Any, day_first: bool) -> Any:
     text = as_name(value)
-    if as_number(text):
+    if (number := as_number(text)) is not None:
         # Exact, because nanosecond times and message ids have more digits than a float.
-        return Decimal(text.replace(",", ".").replace("−", "-"))
-    if as_number(text) == 0:
-        return Decimal()
+        return Decimal(text if text.isdigit() else number)
     if clock := _CLOCK.fullmatch(text):
         days, hours, minutes, seconds, fraction = clock.groups("0")
         return 24 * int(days) + int(hours), int(minutes), float(f"{seconds}.{fraction}")
@@ -72,4 +70,5 @@ def _moment(text: str, day_first: bool) -> datetime:
 
         if len(text) > 100:
             raise
-        return parse(text, datetime(2000, 1, 1), dayfirst=day_first and not text[:4].isdigit())
+        year_first = text[:4].isdigit()
+        return parse(text, default=datetime(2000, 1, 1), dayfirst=day_first and not year_first)

@@ -112,7 +112,7 @@ def _spooled(rows: Rows, folder: Path) -> Iterator[tuple[list[str], Batches]]:
     names: dict[str, Any] = {}
     count, remaining = 0, iter(rows)
     with tempfile.TemporaryFile(dir=folder) as spool:
-        while batch := list(islice(remaining, 4096)):
+        while batch := list(islice(remaining, 1024)):
             for row in batch:
                 names.update(row)
             pickle.dump(batch, spool, pickle.HIGHEST_PROTOCOL)
