@@ -89,6 +89,7 @@ def test_names_and_options(read):
         ("a.csv", 'chat,text\n1,"a\n1,b\n', "row 2: a quoted cell"),
         ("a.csv", "chat,text\n1,a\n\n,b\n", "row 4: 'chat' is empty"),
         ("a.csv", "chat,text\n", "has no turns"),
+        ("a.csv", "a longer title, with one NUL in it\0 and no header\n" * 9 + "é", "no text"),
         ("a.csv", 'chat,features\n1,"[1,2]"\n1,[1]\n', "row 3: it has 1 features"),
         ("a.jsonl", '{"features": [1, NaN]}', "line 1: a feature is NaN"),
         ("a.jsonl", '{"features": ["1"]}', "line 1: the features are not a list of numbers"),

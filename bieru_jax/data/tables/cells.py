@@ -14,6 +14,7 @@ from bieru_jax import limits
 from bieru_jax.errors import BieruError
 
 _NUMBER = re.compile(r"[-+−]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?", re.ASCII)
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _FORMULA = re.compile(r"'*([\t\r]|\s*[-=+@])")
 
 
@@ -37,7 +38,7 @@ def as_string(value: Any) -> str:
     """A single value as text, so that 7, 7.0 and "7" agree whatever format held them."""
     if isinstance(value, str):
         # Half an emoji, which JSON can hold, would stop the tokenizers and the writers.
-        return value if value.isascii() else value.encode(errors="replace").decode()
+        return value if value.isascii() else _SURROGATE.sub("\ufffd", value)
     if is_missing(value):
         return ""
     if isinstance(value, list | tuple | dict | np.ndarray):

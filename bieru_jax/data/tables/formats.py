@@ -168,7 +168,8 @@ def _dialect(lines: list[str], columns: Columns) -> dict[str, Any]:
     dialects: list[dict[str, Any]] = []
     rows: list[list[str]] = []
     for line in lines:
-        found = clevercsv.Detector().detect(line, delimiters=list(",;\t|"))
+        sample = line.replace("\0", "")  # clevercsv refuses NUL
+        found = clevercsv.Detector().detect(sample, delimiters=list(",;\t|"))
         # A single column has no separator, so its commas are text.
         delimiter = (found and found.delimiter) or "\x1f"
         dialects.append({"delimiter": delimiter, "skipinitialspace": f"{delimiter} " in line})
