@@ -1,3 +1,37 @@
-"""Label the emotion of each turn in a conversation."""
+"""Label the emotion of each turn in a conversation: BiERU, SEOVER and their baselines in JAX."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from bieru_jax.encoders.seov import SEOV as SEOV
+    from bieru_jax.errors import BieruError as BieruError
+    from bieru_jax.models import BcLSTM as BcLSTM
+    from bieru_jax.models import BiERU as BiERU
+    from bieru_jax.models import DialogueGCN as DialogueGCN
+    from bieru_jax.models import DialogueRNN as DialogueRNN
+    from bieru_jax.models import UtteranceClassifier as UtteranceClassifier
+    from bieru_jax.predictor import Predictor as Predictor
+    from bieru_jax.training.pipeline import train as train
+
+# Imported on first use, so that `bieru --help` does not wait for JAX.
+_HOMES = {
+    "BcLSTM": "models",
+    "BiERU": "models",
+    "BieruError": "errors",
+    "DialogueGCN": "models",
+    "DialogueRNN": "models",
+    "Predictor": "predictor",
+    "SEOV": "encoders.seov",
+    "UtteranceClassifier": "models",
+    "train": "training.pipeline",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -46,6 +46,12 @@ class Conversations:
             codes += [seen.setdefault(s, len(seen)) for s in self.speakers[start : start + length]]
         return np.array(codes, np.int32)
 
+    @cached_property
+    def labelled_dialogues(self) -> np.ndarray:
+        """The positions of the dialogues with at least one labelled turn."""
+        assert self.targets is not None
+        return np.flatnonzero(np.add.reduceat(~np.isnan(self.targets), self.starts))
+
     def take(self, dialogues: Sequence[int] | np.ndarray) -> "Conversations":
         """The dialogues at these positions, in this order."""
         chosen = np.asarray(dialogues, np.int64)
@@ -65,8 +71,7 @@ class Conversations:
 
     def hold_out(self, share: float = 0.1) -> tuple["Conversations", "Conversations"]:
         """Split into the rest and a share of the labelled dialogues, whatever the run's seed."""
-        assert self.targets is not None
-        labelled = np.flatnonzero(np.add.reduceat(~np.isnan(self.targets), self.starts))
+        labelled = self.labelled_dialogues
         # RandomState, because NumPy promises that its stream never changes.
         shuffled = np.random.RandomState(0).permutation(labelled)
         held = np.sort(shuffled[: max(1, round(share * len(labelled)))])

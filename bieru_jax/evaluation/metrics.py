@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from bieru_jax.data.conversations import spans
+from bieru_jax.evaluation.calibration import calibration_error
 from bieru_jax.evaluation.labelled import Labelled
 
 BOOTSTRAP_SAMPLES = 1000
@@ -73,11 +74,18 @@ def score(
     return class_scores(outputs[known].argmax(1), targets[known].astype(int), names, background)
 
 
+def score_with_calibration(labelled: Labelled, background: str | None = None) -> dict[str, Any]:
+    scores, targets = score(labelled, background), labelled.conversations.targets
+    if labelled.labels is not None and targets is not None:
+        known = ~np.isnan(targets)
+        scores["calibration_error"] = calibration_error(labelled.outputs[known], targets[known])
+    return scores
+
+
 def bootstrap(labelled: Labelled, background: str | None = None) -> dict[str, list[float]]:
     """95% intervals from resampling whole dialogues, since a dialogue's turns are correlated."""
     data = labelled.conversations
-    assert data.targets is not None
-    usable = np.flatnonzero(np.add.reduceat(~np.isnan(data.targets), data.starts))
+    usable = data.labelled_dialogues
     if len(usable) < 2:
         return {}
     rng, draws = np.random.default_rng(0), dict[str, list[float]]()

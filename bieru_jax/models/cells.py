@@ -1,7 +1,6 @@
 """The LSTM and the GRU."""
 
 from collections.abc import Callable
-from typing import Any
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -17,10 +16,10 @@ def sigmoid(x: Array) -> Array:
     return 0.5 + 0.5 * jnp.tanh(0.5 * x)
 
 
-def _lstm(state: Arrays, _: Arrays, products: Arrays, x: Any) -> Arrays:
+def _lstm(state: Arrays, _: Arrays, products: Arrays, x: Array) -> Arrays:
     # sigmoid(z) = (1 + tanh(z / 2)) / 2, so one vectorised tanh serves all four gates.
     halve = np.repeat(np.float32([[0.5, 0.5, 1, 0.5]]), state[0].shape[-1], 1)
-    enter, forget, candidate, leave = jnp.split(jnp.tanh(halve * (products[0] + x[0])), 4, -1)
+    enter, forget, candidate, leave = jnp.split(jnp.tanh(halve * (products[0] + x)), 4, -1)
     memory = 0.5 * ((1 + forget) * state[1] + (1 + enter) * candidate)
     return 0.5 * (1 + leave) * jnp.tanh(memory), memory
 
@@ -33,8 +32,8 @@ def gru(state: Array, from_state: Array, from_input: Array) -> Array:
     return candidate + sigmoid(keep + own_keep) * (state - candidate)
 
 
-_LSTM = Cell(lambda state, _: state[:1], _lstm)
-_GRU = Cell(lambda state, _: (state,), lambda state, _, z, x: gru(state, z[0], x[0]))
+_LSTM = Cell(lambda state, *_: state[:1], _lstm)
+_GRU = Cell(lambda state, *_: (state,), lambda state, _, z, x: gru(state, z[0], x))
 
 
 def recurrent_weight(module: nn.Module, name: str, width: int, gates: int) -> Array:

@@ -1,10 +1,8 @@
 """DialogueRNN (Majumder et al. 2019): a global, a party and an emotion GRU, in each direction."""
 
-from typing import Any
-
 import flax.linen as nn
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from bieru_jax.models.base import ContextModel
 from bieru_jax.models.cells import GRU, both_ways, gru, recurrent_weight
@@ -22,19 +20,19 @@ def _own_last_turn(speakers: Array) -> Array:
     return jnp.where(earlier, turn[None, :, None] + 1, 0).max(1)
 
 
-def _recall(past: Arrays, x: Any) -> Arrays:
-    (all_g, all_q), ((_, _, query), (turn, own_last)) = past, x
+def _recall(state: Arrays, past: Arrays, query: Array, place: Arrays) -> Arrays:
+    (all_g, all_q), (turn, own_last) = past, place
     q = all_q.at[own_last, jnp.arange(len(own_last))].get(
         mode="promise_in_bounds", unique_indices=True
     )
-    place = jnp.arange(len(all_g))[None]
-    weights = masked_softmax((all_g * query[None]).sum(-1).T, (place > 0) & (place <= turn))
+    row = jnp.arange(len(all_g))[None]
+    weights = masked_softmax((all_g * query[None]).sum(-1).T, (row > 0) & (row <= turn))
     c = (weights.T[..., None] * all_g).sum(0)
-    return lax.dynamic_index_in_dim(all_g, turn, keepdims=False), q, q, c
+    return state[0], q, q, c
 
 
-def _update(state: Arrays, operands: Arrays, products: Arrays, x: Any) -> Arrays:
-    (from_g, g_from_q, from_q, q_from_c), (g_from_u, q_from_u, _) = products, x[0]
+def _update(state: Arrays, operands: Arrays, products: Arrays, x: Arrays) -> Arrays:
+    (from_g, g_from_q, from_q, q_from_c), (g_from_u, q_from_u) = products, x
     return gru(state[0], from_g, g_from_u + g_from_q), gru(operands[1], from_q, q_from_u + q_from_c)
 
 
@@ -47,13 +45,15 @@ class _Direction(nn.Module):
         inputs = (
             Linear(3 * self.party, name="global_input")(x),
             Linear(3 * self.party, name="party_input")(x),
-            Linear(self.party, use_bias=False, name="query")(x),
         )
+        queries = Linear(self.party, use_bias=False, name="query")(x)
         names = ("global_recurrent", "global_from_party", "party_recurrent", "party_from_context")
         weights = tuple(recurrent_weight(self, name, self.party, 3) for name in names)
-        zero = jnp.zeros_like(inputs[2][0])
-        fixed = (jnp.arange(len(x)), _own_last_turn(speakers))
-        _, q = recur(Cell(_recall, _update, recalls=True), weights, (zero, zero), inputs, fixed)
+        zero = jnp.zeros_like(queries[0])
+        places = (jnp.arange(len(x)), _own_last_turn(speakers))
+        _, q = recur(
+            Cell(_recall, _update, recalls=True), weights, (zero, zero), inputs, queries, places
+        )
         return GRU(self.hidden, name="emotion")(q)
 
 

@@ -9,7 +9,7 @@ utterance, so the halves are kept apart: each is computed outside the scan where
 """
 
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Literal
 
 import flax.linen as nn
 import jax
@@ -98,16 +98,15 @@ class GNTB(nn.Module):
         """Each p with the one before as its context; `arrange` lays the turns out for the scan."""
         full, rank, activation = self.rank is None, self.rank, self.activation
 
-        def read(p: Array, x: Any) -> Arrays:
+        def read(p: Array, past: None, turn: Array, place: None) -> Arrays:
             # ReLU has no ceiling, and an unbounded quadratic recurrence overflows.
             context = jnp.tanh(p) if activation == "relu" else p
-            return (context, _pairs(context, x[0][1])) if full else _operands(context, rank)
+            return (context, _pairs(context, turn)) if full else _operands(context, rank)
 
-        def update(p: Array, _: Arrays, products: Arrays, x: Any) -> Array:
-            own = x[0][0]
+        def update(p: Array, _: Arrays, products: Arrays, own: Arrays) -> Array:
             total = _compose(products[: len(own)], own)
             return _ACTIVATIONS[activation](total + products[-1] if full else total)
 
         weights = (*self.context_weights, self.tensor) if full else self.context_weights
         inputs = jax.tree.map(arrange, (self._project_turns(turns), turns if full else None))
-        return recur(Cell(read, update), weights, start, inputs)
+        return recur(Cell(read, update), weights, start, *inputs)

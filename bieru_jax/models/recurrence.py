@@ -19,13 +19,13 @@ Arrays = tuple[Array, ...]
 class Cell(NamedTuple):
     """One turn of a recurrence, cut in two at its products with the weights.
 
-    `read(state, x)` gives an operand [batch, width] for each weight, and
-    `update(state, operands, products, x)` gives the next state. With `recalls`, `read` gets the
-    whole trajectory [turns + 1, ...] in place of the state, and must ignore later turns.
-    Neither may close over a traced value: those go in `x`.
+    `read(state, past, cue, place)` gives an operand [batch, width] for each weight, and
+    `update(state, operands, products, x)` gives the next state. `past` is None unless the cell
+    `recalls`: then it is the start and every state since, followed by rows that must be ignored.
+    Neither function may close over a traced value.
     """
 
-    read: Callable[[Any, Any], Arrays]
+    read: Callable[[Any, Any, Any, Any], Arrays]
     update: Callable[[Any, Arrays, Arrays, Any], Any]
     recalls: bool = False
 
@@ -34,74 +34,65 @@ def _add(*trees: Any) -> Any:
     return jax.tree.map(lambda first, *rest: sum(rest, first), *trees)
 
 
-def _at(trajectory: Any, turn: Array) -> Any:
-    return jax.tree.map(lambda a: lax.dynamic_index_in_dim(a, turn, keepdims=False), trajectory)
-
-
-def _forward(cell: Cell, weights: Arrays, start: Any, inputs: Any, fixed: Any) -> tuple[Any, Any]:
+def _forward(
+    cell: Cell, weights: Arrays, start: Any, inputs: Any, cues: Any, places: Any
+) -> tuple[Any, Any]:
     turns = len(jax.tree.leaves(inputs)[0])
 
     def step(carry: Any, item: Any) -> tuple[Any, Any]:
-        (state, trajectory), (turn, x) = carry, item
-        operands = cell.read(trajectory if cell.recalls else state, x)
+        (state, past), (turn, x, cue, place) = carry, item
+        operands = cell.read(state, past, cue, place)
         products = tuple(h @ w for h, w in zip(operands, weights, strict=True))
         state = cell.update(state, operands, products, x)
-        trajectory = jax.tree.map(
-            lambda a, s: lax.dynamic_update_index_in_dim(a, s, turn + 1, 0), trajectory, state
+        if not cell.recalls:
+            return (state, None), (state, None, products)
+        past = jax.tree.map(
+            lambda a, s: lax.dynamic_update_index_in_dim(a, s, turn, 0), past, state
         )
-        return (state, trajectory), (operands if cell.recalls else None, products)
+        return (state, past), (state, operands, products)
 
-    blank = jax.tree.map(lambda s: jnp.broadcast_to(s, (turns + 1, *s.shape)), start)
-    items = (jnp.arange(turns, dtype=jnp.uint32), (inputs, fixed))
-    (_, trajectory), saved = lax.scan(step, (start, blank), items)
-    return jax.tree.map(lambda a: a[1:], trajectory), (weights, trajectory, inputs, fixed, *saved)
+    past = jax.tree.map(lambda s: jnp.broadcast_to(s, (turns + 1, *s.shape)), start)
+    items = (jnp.arange(1, turns + 1), inputs, cues, places)
+    (_, past), (states, *saved) = lax.scan(step, (start, past if cell.recalls else None), items)
+    return states, (weights, start, states, past, inputs, cues, places, *saved)
 
 
 def _backward(cell: Cell, saved: Any, d_states: Any) -> tuple[Any, ...]:
-    weights, trajectory, inputs, fixed, operands, products = saved
-    before = jax.tree.map(lambda a: a[:-1], trajectory)
+    weights, start, states, past, inputs, cues, places, operands, products = saved
+    before = jax.tree.map(lambda s, a: jnp.concatenate([s[None], a[:-1]]), start, states)
     if not cell.recalls:
-        operands = jax.vmap(cell.read)(before, (inputs, fixed))
+        operands = jax.vmap(cell.read)(before, None, cues, places)
+    # All turns are linearised at once, so the loop itself only multiplies and adds.
+    pulls = jax.vmap(lambda *at: jax.vjp(cell.update, *at)[1])(before, operands, products, inputs)
     transposed = tuple(w.T for w in weights)
 
     def step(carry: Any, item: Any) -> tuple[Any, Any]:
-        (d_state, d_recalled), (turn, state, x, constant, hs, zs, d_out) = carry, item
-        d_state = _add(d_state, d_out, *([_at(d_recalled, turn + 1)] if cell.recalls else []))
-        _, pull = jax.vjp(lambda s, h, z, x: cell.update(s, h, z, (x, constant)), state, hs, zs, x)
-        d_state, d_hs, d_zs, d_x = pull(d_state)
-        d_hs = tuple(dh + dz @ w for dh, dz, w in zip(d_hs, d_zs, transposed, strict=True))
-        source = trajectory if cell.recalls else state
-        d_source, d_x_read = jax.vjp(lambda s, x: cell.read(s, (x, constant)), source, x)[1](d_hs)
+        (d_next, d_past), (turn, pull, state, cue, place, d_output) = carry, item
+        total = _add(d_next, d_output)
         if cell.recalls:
-            d_recalled = _add(d_recalled, d_source)
-        else:
-            d_state = _add(d_state, d_source)
-        return (d_state, d_recalled), (d_zs, _add(d_x, d_x_read))
+            total = _add(total, jax.tree.map(lambda a: a[turn], d_past))
+        d_state, d_operands, d_products, _ = pull(total)
+        d_operands = _add(d_operands, tuple(map(jnp.matmul, d_products, transposed)))
+        pull_read = jax.vjp(lambda *at: cell.read(*at, place), state, past, cue)[1]
+        d_read, d_recalled, d_cue = pull_read(d_operands)
+        return (_add(d_state, d_read), _add(d_past, d_recalled)), (total, d_cue)
 
-    zero = jax.tree.map(lambda a: jnp.zeros_like(a[0]), trajectory)
-    recalled = jax.tree.map(jnp.zeros_like, trajectory) if cell.recalls else None
-    turns = jnp.arange(len(products[0]), dtype=jnp.uint32)
-    items = (turns, before, inputs, fixed, operands, products, d_states)
-    (d_start, recalled), (d_products, d_inputs) = lax.scan(
-        step, (zero, recalled), items, reverse=True
-    )
+    items = (jnp.arange(1, len(products[0]) + 1), pulls, before, cues, places, d_states)
+    zeros = jax.tree.map(jnp.zeros_like, (start, past))
+    (d_start, d_past), (totals, d_cues) = lax.scan(step, zeros, items, reverse=True)
     if cell.recalls:
-        d_start = _add(d_start, jax.tree.map(lambda a: a[0], recalled))
-    d_weights = tuple(
-        jnp.einsum("tbi,tbo->io", h, dz) for h, dz in zip(operands, d_products, strict=True)
-    )
-    return d_weights, d_start, d_inputs, None
+        d_start = _add(d_start, jax.tree.map(lambda a: a[0], d_past))
+    _, _, d_products, d_inputs = jax.vmap(lambda pull, total: pull(total))(pulls, totals)
+    d_weights = tuple(map(partial(jnp.einsum, "tbi,tbo->io"), operands, d_products))
+    return d_weights, d_start, d_inputs, d_cues, None
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(0,))
-def _recur(cell: Cell, weights: Arrays, start: Any, inputs: Any, fixed: Any) -> Any:
-    return _forward(cell, weights, start, inputs, fixed)[0]
+def recur(
+    cell: Cell, weights: Arrays, start: Any, inputs: Any, cues: Any = None, places: Any = None
+) -> Any:
+    """The state after each turn. The last three are sliced by turn; `places` gets no gradient."""
+    return _forward(cell, weights, start, inputs, cues, places)[0]
 
 
-_recur.defvjp(_forward, _backward)
-
-
-def recur(cell: Cell, weights: Arrays, start: Any, inputs: Any, fixed: Any = None) -> Any:
-    """The state after each turn. A turn's `x` is its slice of `(inputs, fixed)`, both
-    [turns, batch, ...]; `fixed` gets no gradient."""
-    return _recur(cell, weights, start, inputs, fixed)
+recur.defvjp(_forward, _backward)

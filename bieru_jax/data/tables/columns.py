@@ -66,6 +66,11 @@ class Columns:
     label: str | None = None
     split: str | None = None
     order: str | None = None
+    likely_label: str | None = None  # wins over the usual names, if there is such a column
+
+    def _ranks(self, role: str) -> dict[str, int]:
+        likely = role == "label" and self.likely_label
+        return _RANKS[role] | {simple(likely): -1} if likely else _RANKS[role]
 
     def named(self, role: str) -> tuple[str, ...]:
         """The names that the user gave for a role."""
@@ -75,7 +80,7 @@ class Columns:
     def could_be(self, name: object, *roles: str) -> bool:
         """Whether a column of this name is a candidate for one of the roles."""
         return any(
-            simple(name) in ([simple(given) for given in self.named(role)] or _RANKS[role])
+            simple(name) in ([simple(given) for given in self.named(role)] or self._ranks(role))
             for role in roles
         )
 
@@ -85,9 +90,9 @@ class Columns:
             return tuple(_match(given, role, names) for given in self.named(role))
         taken = {simple(given) for other in OPTIONS for given in self.named(other)}
         ranks = {
-            name: _RANKS[role][simple(name)]
+            name: self._ranks(role)[simple(name)]
             for name in names
-            if simple(name) in _RANKS[role] and (role == "split" or simple(name) not in taken)
+            if simple(name) in self._ranks(role) and (role == "split" or simple(name) not in taken)
         }
         return _at_most_one([name for name in ranks if ranks[name] == min(ranks.values())], role)
 

@@ -210,8 +210,7 @@ def _complete(splits: dict[str, Conversations], source: str) -> None:
         if split not in splits or not _distinct(splits[split]).size:
             raise BieruError(f"{source}: the {split} split has no labelled turn. Label some.")
     missing = [split for split in ("test", "validation") if split not in splits]
-    train = splits["train"]
-    labelled = np.count_nonzero(np.add.reduceat(~np.isnan(_targets(train)), train.starts))
+    labelled = len(splits["train"].labelled_dialogues)
     if labelled <= len(missing):
         raise BieruError(
             f"{source} has {labelled} labelled dialogue(s) to train on, and it takes at least "

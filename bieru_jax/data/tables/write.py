@@ -81,7 +81,7 @@ def _jsonable(value: Any) -> Any:
 _ENCODER = json.JSONEncoder(ensure_ascii=False, allow_nan=False)
 
 
-def _json(value: Any) -> str:
+def json_text(value: Any) -> str:
     try:
         return _ENCODER.encode(value)
     except (TypeError, ValueError):
@@ -91,17 +91,17 @@ def _json(value: Any) -> str:
 def _string(value: Any) -> str:
     """A value for a cell that holds only text."""
     value = _jsonable(value)
-    return value if isinstance(value, str) else _json(value)
+    return value if isinstance(value, str) else json_text(value)
 
 
 def _json_rows(path: Path, rows: Rows, *, lines: bool) -> None:
     # Backslashes are how JSON spells the halves of characters that UTF-8 cannot hold.
     with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
         if lines:
-            file.writelines(f"{_json(row)}\n" for row in rows)
+            file.writelines(f"{json_text(row)}\n" for row in rows)
         else:
             file.write("[")
-            file.writelines(f"{',' if at else ''}\n{_json(row)}" for at, row in enumerate(rows))
+            file.writelines(f"{',' if at else ''}\n{json_text(row)}" for at, row in enumerate(rows))
             file.write("\n]\n")
 
 

@@ -1,0 +1,3 @@
+from bieru_jax.cli import main
+
+main()

@@ -1,0 +1,73 @@
+"""Settings for the whole process, which the command may make and the library may not."""
+
+import ctypes
+import gc
+import logging
+import os
+import sys
+from contextlib import suppress
+
+from bieru_jax.errors import BieruError
+from bieru_jax.files import cache_dir
+from bieru_jax.progress import log
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+def _keep_freed_memory() -> None:
+    """XLA allocates its scratch memory in every call, and glibc would fault it in afresh."""
+    with suppress(AttributeError, OSError, TypeError):  # other C libraries have no mallopt
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, 2**25)
+        mallopt(_M_TRIM_THRESHOLD, 2**28)
+
+
+def _use_compilation_cache() -> None:
+    import jax
+
+    folder = cache_dir() / "compiled"
+    with suppress(OSError):  # with no place to write, each run compiles for itself
+        folder.mkdir(0o700, parents=True, exist_ok=True)  # whoever can write here can run code
+        if not jax.config.jax_compilation_cache_dir:
+            jax.config.update("jax_compilation_cache_dir", str(folder))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
+def prepare() -> None:
+    """Show notices, tune the allocator, and keep compiled programs between commands."""
+    if not log.handlers:
+        log.addHandler(logging.StreamHandler())
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
+    _keep_freed_memory()
+    gc.set_threshold(100_000)  # imports and tracing make many objects and few cycles
+    _use_compilation_cache()
+
+
+def join_hosts(coordinator: str | None, processes: int | None, process_id: int | None) -> None:
+    """Join the other hosts of a job. All but the first then keep quiet."""
+    import jax
+
+    environment = os.environ
+    in_slurm = int(environment.get("SLURM_STEP_NUM_TASKS", "1")) > 1
+    in_pod = "," in environment.get("TPU_WORKER_HOSTNAMES", "")
+    if not (coordinator or in_slurm or in_pod or processes):
+        return
+    # Left alone, the coordinator would listen on every interface.
+    local = coordinator and coordinator.startswith(("127.", "localhost:", "[::1]"))
+    try:
+        jax.distributed.initialize(
+            coordinator,
+            processes,
+            process_id,
+            coordinator_bind_address=coordinator if local else None,
+        )
+    except ValueError as error:
+        raise BieruError(
+            f"Cannot join the other hosts: {error} Outside Slurm and TPU pods, give each host "
+            "--coordinator HOST:PORT, --processes and its own --process-id."
+        ) from error
+    if jax.process_index():
+        log.setLevel(logging.ERROR)
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

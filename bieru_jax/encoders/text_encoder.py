@@ -1,0 +1,118 @@
+"""A network with its weights and tokenizer: text in, vectors out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields, replace
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from tokenizers import Tokenizer
+
+from bieru_jax.devices import Layout, bfloat16_is_faster, in_flight, initial_weights
+from bieru_jax.encoders.packing import Packed, PackedBatch, Tokens, batches, encoding_plan, tokenize
+from bieru_jax.encoders.textcnn import TextCNN, build_vocabulary
+from bieru_jax.encoders.transformer import Transformer
+from bieru_jax.options import Precision
+from bieru_jax.progress import bar, log
+from bieru_jax.trees import Stored, digest
+
+Network = TextCNN | Transformer
+NETWORKS: dict[str, Any] = {"TextCNN": TextCNN, "Transformer": Transformer}
+ONE_TOKEN = Packed(*np.zeros((3, 1, 16), np.int32))
+
+
+@cache
+def _program(network: Network, layout: Layout) -> Any:
+    return layout.jit(network.apply)
+
+
+@dataclass(frozen=True)
+class TextEncoder:
+    network: Network
+    variables: dict[str, Any]  # host arrays
+    tokenizer: Tokenizer
+    layout: Layout = field(default_factory=Layout.local)
+
+    @classmethod
+    def untrained(cls, texts: Sequence[str], seed: int, glove: Path | None = None) -> "TextEncoder":
+        """A TextCNN with the vocabulary of `texts`."""
+        tokenizer, known = build_vocabulary(texts, glove)
+        embedding = len(next(iter(known.values()))) if known else TextCNN.embedding
+        network = TextCNN(tokenizer.get_vocab_size(), embedding)
+        variables = initial_weights(network, seed, ONE_TOKEN)
+        for token, vector in known.items():
+            variables["params"]["words"][token] = vector
+        return cls(network, variables, tokenizer)
+
+    @property
+    def spec(self) -> dict[str, Any]:
+        """The network's kind and sizes, as JSON."""
+        names = [f.name for f in fields(self.network) if f.name not in ("parent", "name")]
+        return {"kind": type(self.network).__name__} | {n: getattr(self.network, n) for n in names}
+
+    @property
+    def frozen(self) -> dict[str, Any]:
+        return {name: value for name, value in self.variables.items() if name != "params"}
+
+    def stored(self) -> Stored:
+        notes = {"network": self.spec, "tokenizer": self.tokenizer.to_str()}
+        return Stored({"variables": self.variables}, notes)
+
+    @classmethod
+    def restore(cls, stored: Stored, layout: Layout) -> "TextEncoder":
+        spec = dict(stored.notes["network"])
+        network = NETWORKS[spec.pop("kind")](**spec)
+        tokenizer = Tokenizer.from_str(stored.notes["tokenizer"])
+        return cls(network, stored.arrays["variables"], tokenizer, layout)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return digest(*self.stored())
+
+    def with_precision(self, precision: Precision) -> "TextEncoder":
+        if isinstance(self.network, TextCNN):
+            return self
+        bfloat16 = bfloat16_is_faster() if precision == "auto" else precision == "bfloat16"
+        return replace(self, network=self.network.clone(bfloat16=bfloat16))
+
+    def with_params(self, params: Any) -> "TextEncoder":
+        return replace(self, variables={**self.variables, "params": params})
+
+    @cached_property
+    def _placed(self) -> Any:
+        def cast(path: Any, weight: np.ndarray) -> np.ndarray:
+            narrow = self.spec.get("bfloat16") and path[-1].key == "kernel"
+            return weight.astype(jax.numpy.bfloat16) if narrow else weight
+
+        return self.layout.replicate(jax.tree.map_with_path(cast, self.variables))
+
+    def encode_tokens(self, tokens: Tokens, variables: Any = None) -> np.ndarray:
+        """With this encoder's own weights, or with `variables` that are on the devices already."""
+        layout, variables = self.layout, variables or self._placed
+        program = _program(self.network, layout)
+        # On a CPU a batch should stay in the cache; elsewhere it should fill the device.
+        plan = encoding_plan(tokens, len(layout) * (1024 if layout.on_cpu else 16_384), len(layout))
+        vectors = np.empty((len(tokens.lengths), self.network.width), np.float32)
+
+        def encode(batch: PackedBatch) -> Any:
+            return program(variables, layout.split(batch.packed))
+
+        done = in_flight(encode, batches(tokens, plan), layout if len(plan) > 2 else None)
+        for batch, pooled in bar(done, desc="Encoding", total=len(plan)):
+            used = batch.utterances >= 0
+            vectors[batch.utterances[used]] = pooled[used]
+        return vectors
+
+    def encode(self, texts: Sequence[str]) -> tuple[np.ndarray, int]:
+        """[len(texts), width] vectors, and how many texts were cut. Equal texts are encoded once."""
+        distinct: dict[str, int] = {}
+        which = [distinct.setdefault(text, len(distinct)) for text in texts]
+        tokens = tokenize(self.tokenizer, list(distinct))
+        return self.encode_tokens(tokens)[which], int(tokens.cut[which].sum())
+
+    def report_cut(self, count: int) -> None:
+        if count:
+            limit = self.tokenizer.truncation["max_length"]
+            log.warning(f"Utterances cut to the encoder's limit of {limit} tokens: {count:,}.")

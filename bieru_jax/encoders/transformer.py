@@ -1,0 +1,111 @@
+"""One post-norm transformer encoder for the BERT, RoBERTa, XLM-R and DistilBERT families."""
+
+from functools import partial
+from typing import Literal
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from bieru_jax.encoders.packing import SLOT, Packed
+from bieru_jax.models.layers import Dropout, uniform
+
+_INIT = uniform(0.035)  # BERT's standard deviation of 0.02
+
+
+def _multiply(a: Array, b: Array, bfloat16: bool) -> Array:
+    if bfloat16:
+        return jnp.matmul(
+            a.astype("bfloat16"), b.astype("bfloat16"), preferred_element_type="float32"
+        )
+    return jnp.matmul(a, b, precision="highest")
+
+
+@partial(jax.custom_vjp, nondiff_argnums=(2,))
+def _product(x: Array, weight: Array, bfloat16: bool) -> Array:
+    """A product whose gradients use the same precision, with float32 sums throughout."""
+    return _multiply(x, weight, bfloat16)
+
+
+def _product_gradients(bfloat16: bool, saved: tuple[Array, Array], d: Array) -> tuple[Array, Array]:
+    return _multiply(d, saved[1].T, bfloat16), _multiply(saved[0].T, d, bfloat16)
+
+
+_product.defvjp(lambda x, w, bfloat16: (_multiply(x, w, bfloat16), (x, w)), _product_gradients)
+
+
+class _Dense(nn.Module):
+    width: int
+    bfloat16: bool
+
+    @nn.compact
+    def __call__(self, x: Array) -> Array:
+        kernel = self.param("kernel", _INIT, (x.shape[-1], self.width))
+        bias = self.param("bias", nn.initializers.zeros, (self.width,))
+        return _product(x, kernel, self.bfloat16) + bias[None]
+
+
+def _gelu(x: Array) -> Array:
+    """The exact GELU; jax.nn's goes by erfc, which is several times slower."""
+    return 0.5 * x * (1 + lax.erf(x * 2**-0.5))
+
+
+def _attend(qkv: Array, slots: Array, heads: int, drop: Dropout) -> Array:
+    """Self-attention within each utterance of each row; [tokens, 3 × width] to [tokens, width]."""
+    q, k, v = qkv.reshape(*slots.shape, 3, heads, -1).transpose(2, 0, 3, 1, 4)
+    scores = jnp.einsum("rhid,rhjd->rhij", q * q.shape[-1] ** -0.5, k, precision="highest")
+    scores += jnp.where(slots[:, None, :, None] == slots[:, None, None, :], 0, -1e30)
+    mixed = jnp.matmul(drop(nn.softmax(scores)), v, precision="highest")
+    return mixed.swapaxes(1, 2).reshape(slots.size, -1)
+
+
+class Transformer(nn.Module):
+    """The word embeddings are in the collection "frozen": fine-tuning leaves them as they are,
+    so words that the training text lacks stay comparable with those it has."""
+
+    vocabulary: int
+    width: int
+    layers: int
+    heads: int
+    inner: int
+    positions: int
+    epsilon: float = 1e-12
+    pooling: Literal["first", "mean"] = "first"
+    bfloat16: bool = False
+
+    @nn.compact
+    def __call__(self, tokens: Packed, dropout: float = 0.0, *, pool: bool = True) -> Array:
+        """Packed tokens to [rows, slots, width], or without `pool` to each token's last state."""
+        drop, (rows, length) = Dropout(self, dropout, True), tokens.ids.shape
+        dense = partial(_Dense, bfloat16=self.bfloat16)
+        norm = partial(nn.LayerNorm, self.epsilon, use_fast_variance=False)
+        member = tokens.slots[:, None] == jnp.arange(length // SLOT)[None, :, None]
+
+        shape = (self.vocabulary, self.width)
+        words = self.variable(
+            "frozen", "words", lambda: _INIT(self.make_rng("params"), shape)
+        ).value
+        positions = self.param("positions", _INIT, (self.positions, self.width))
+        x = jnp.asarray(words)[tokens.ids] + jnp.asarray(positions)[tokens.positions]
+        x = drop(norm(name="embedding_norm")(x.reshape(-1, self.width)))
+
+        for i in range(self.layers):
+            mixed = _attend(
+                dense(3 * self.width, name=f"qkv_{i}")(x), tokens.slots, self.heads, drop
+            )
+            if pool and self.pooling == "first" and i == self.layers - 1:
+                # Nothing reads the other tokens from here on.
+                first = (member.argmax(-1) + length * jnp.arange(rows)[:, None]).ravel()
+                x, mixed = x[first], mixed[first]
+            x = norm(name=f"attention_norm_{i}")(
+                x + drop(dense(self.width, name=f"mix_{i}")(mixed))
+            )
+            inner = _gelu(dense(self.inner, name=f"up_{i}")(x))
+            x = norm(name=f"output_norm_{i}")(x + drop(dense(self.width, name=f"down_{i}")(inner)))
+
+        x = x.reshape(rows, -1, self.width)
+        if pool and self.pooling == "mean":
+            shares = member / jnp.maximum(member.sum(-1, keepdims=True), 1)
+            return jnp.matmul(shares, x, precision="highest")
+        return x

@@ -1,0 +1,132 @@
+"""What a user can ask for, declared once for the command line and for Python."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, get_args
+
+from bieru_jax.errors import BieruError
+
+if TYPE_CHECKING:
+    from bieru_jax.data.tables import Columns
+
+Precision = Literal["auto", "float32", "bfloat16"]
+Finetune = Literal["none", "separate", "joint"]
+MOST_SEEDS = 1000
+
+
+@dataclass(frozen=True, kw_only=True)
+class ColumnOptions:
+    dialogue_column: tuple[str, ...] = ()
+    """The column, or columns, that tell a table's dialogues apart."""
+    text_column: str | None = None
+    """The column with the utterances."""
+    speaker_column: str | None = None
+    """The column with the speakers."""
+    order_column: str | None = None
+    """A column of numbers or times that orders the turns. Without it, file order does."""
+
+    def columns(self, **others: str | None) -> "Columns":
+        from bieru_jax.data.tables import Columns
+
+        named = self.dialogue_column, self.text_column, self.speaker_column
+        return Columns(*named, order=self.order_column, **others)
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataOptions(ColumnOptions):
+    dataset: str = "sample"
+    """sample, iemocap, meld, avec, dailydialog, or the path of a table."""
+    attr: str | None = None
+    """The target: a benchmark's attribute, or a table's column."""
+    split_column: str | None = None
+    """The column that says train, validation or test."""
+    data_dir: Path | None = None
+    """Where benchmark files are kept. The default is $BIERU_DATA_DIR, or the user's cache."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainOptions(DataOptions):
+    """Train a model, choose its epoch on validation data, and score it once on the test split."""
+
+    validation: Path | None = None
+    """A table of validation dialogues. Without one, a tenth of the training ones is held out."""
+    test: Path | None = None
+    """A table of test dialogues, likewise."""
+    task: Literal["auto", "classes", "regression"] = "auto"
+    """How to take a table's labels where they are numbers."""
+    model: str | None = None
+    """bieru-lc, bieru-gc, bieru-plus, utterance, bc-lstm, bc-lstm-att, dialogue-rnn, dialogue-gcn,
+    seover-bieru, seover-plus, seover-lstm, seover-rnn or seover-gcn."""
+    encoder: str | None = None
+    """textcnn, published (the data's own features), a Hugging Face id, or a folder."""
+    finetune: Finetune | None = None
+    """Leave the encoder frozen, train it on single utterances, or go on to train all together."""
+    causal: bool = False
+    """Train a forward-only BiERU, which can label live."""
+    out: Path | None = None
+    """The run folder. The default is a new one under runs/."""
+    resume: bool = False
+    """Continue an interrupted run; give the same options again."""
+    seed: int = 0
+    """The context model's seed."""
+    seeds: int = 1
+    """Train this many context models, from --seed upward. They predict as an ensemble."""
+    epochs: int | None = None
+    """Run exactly this many epochs of the context model, in place of stopping early."""
+    batch_size: int | None = None
+    """Dialogues in a step."""
+    learning_rate: float | None = None
+    """The context model's learning rate."""
+    dropout: float | None = None
+    """The context model's dropout rate."""
+    l2: float | None = None
+    """The context model's L2 weight."""
+    class_weights: Literal["inverse", "equal"] | None = None
+    """Weigh classes by their inverse frequency, or equally."""
+    rank: int | Literal["full"] | None = None
+    """The rank of BiERU's tensor slices; 0 leaves the tensor out."""
+    untied: bool = False
+    """Give BiERU's two directions their own weights."""
+    without: Literal["gntb", "tfe", "seov"] | None = None
+    """Leave a part out, as the papers' ablations do."""
+    encoder_epochs: int | None = None
+    """Epochs of training the encoder on single utterances."""
+    encoder_learning_rate: float | None = None
+    """The peak learning rate of those epochs."""
+    encoder_seed: int = 0
+    """The encoder's seed. It is apart from --seed so that seeds can share one encoder."""
+    joint_epochs: int | None = None
+    """Epochs of training encoder and context model together."""
+    embeddings: Path | None = None
+    """A GloVe-format text file to start the TextCNN's embeddings from."""
+    precision: Precision = "auto"
+    """Of a transformer's products. auto takes bfloat16 where the hardware has it."""
+    checkpoint_every: float = 30.0
+    """Seconds between checkpoints, which are made at the end of an epoch."""
+
+    def __post_init__(self) -> None:
+        counts = ("epochs", "batch_size", "encoder_epochs", "joint_epochs")
+        bounds = {
+            **dict.fromkeys(counts, (1, 10**6)),
+            **dict.fromkeys(("seed", "encoder_seed"), (0, 2**31)),
+            **dict.fromkeys(("l2", "checkpoint_every"), (0, math.inf)),
+            **dict.fromkeys(("learning_rate", "encoder_learning_rate"), (1e-12, math.inf)),
+            "seeds": (1, MOST_SEEDS),
+            "dropout": (0, 0.99),
+            "rank": (0, 200),
+        }
+        for name, (low, high) in bounds.items():
+            value = getattr(self, name)
+            if value not in (None, "full") and not low <= value <= high:
+                span = f"from {low} to {high}" if high < math.inf else f"at least {low}"
+                raise BieruError(f"--{name.replace('_', '-')} must be {span}, not {value}.")
+        choices = {
+            "finetune": get_args(Finetune),
+            "precision": get_args(Precision),
+            "class_weights": ("inverse", "equal"),
+            "without": ("gntb", "tfe", "seov"),
+        }
+        for name, allowed in choices.items():
+            if getattr(self, name) not in (None, *allowed):
+                raise BieruError(f"--{name.replace('_', '-')} must be one of {', '.join(allowed)}.")

@@ -1,0 +1,167 @@
+"""The settings for each data set, encoder and model. All but the paper's were set on validation."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+from bieru_jax.data.conversations import Dataset
+from bieru_jax.errors import BieruError
+from bieru_jax.models import MODELS
+from bieru_jax.options import Finetune, Precision, TrainOptions
+
+DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+SEOVER = {
+    "seover-bieru": "bieru-lc",
+    "seover-plus": "bieru-plus",
+    "seover-lstm": "bc-lstm",
+    "seover-rnn": "dialogue-rnn",
+    "seover-gcn": "dialogue-gcn",
+}
+
+
+@dataclass(frozen=True)
+class Schedule:
+    learning_rate: float
+    batch_size: int  # dialogues; tokens when training on single utterances
+    epochs: int  # at most, if there is a patience
+    dropout: float
+    decay: float  # L2 for Adam, weight decay for AdamW
+    patience: int | None = None  # stop after this many epochs with no better validation score
+    average_epochs: float = 0.0  # validate and keep a running mean of the weights over this span
+
+
+@dataclass(frozen=True)
+class Recipe:
+    name: str  # as the user calls it
+    model: str  # a key of MODELS
+    encoder: str
+    finetune: Finetune
+    seov: bool
+    context: Schedule
+    utterances: Schedule
+    joint: Schedule
+    class_weights: bool
+    standardise: bool  # the vectors and the ratings
+    model_options: dict[str, Any] = field(default_factory=dict)
+    encoder_seed: int = 0
+    precision: Precision = "auto"
+    input_scale: float = 0.5
+
+    @property
+    def reads_text(self) -> bool:
+        return self.encoder != "published"
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> "Recipe":
+        stages = {name: Schedule(**fields[name]) for name in ("context", "utterances", "joint")}
+        return cls(**(fields | stages))
+
+
+def _table_two(dropout: float, learning_rate: float, l2: float) -> Schedule:
+    return Schedule(learning_rate, 1, 60, dropout, l2, patience=10)
+
+
+PAPER = {
+    ("iemocap", "emotion"): _table_two(0.8, 1e-4, 1e-3),
+    ("avec", "valence"): _table_two(0.5, 1e-4, 2e-4),
+    ("avec", "arousal"): _table_two(0.8, 1e-4, 2e-4),
+    ("avec", "expectancy"): _table_two(0.5, 5e-5, 5e-4),
+    ("avec", "power"): _table_two(0.8, 1e-4, 1e-4),
+    ("meld", "emotion"): _table_two(0.7, 5e-4, 1e-3),
+    ("meld", "sentiment"): _table_two(0.7, 5e-4, 1e-3),
+}
+TURNS_PER_STEP = 200
+CONTEXT = Schedule(1e-3, 1, 40, 0.5, 1e-3, patience=6, average_epochs=2)
+TEXTCNN = Schedule(3e-3, 1024, 8, 0.5, 0.01)
+FINE_TUNING = Schedule(1e-4, 512, 3, 0.1, 0.01)
+JOINT = Schedule(2e-5, 1, 1, 0.1, 0.01)
+SEOV_ON_FROZEN = Schedule(1e-2, 8, 30, 0.1, 1e-4, patience=4)
+
+T = TypeVar("T", Schedule, Recipe)
+
+
+def _given(base: T, **changes: Any) -> T:
+    return replace(base, **{name: value for name, value in changes.items() if value is not None})
+
+
+def _encoder(options: TrainOptions, dataset: Dataset) -> str:
+    train, encoder = dataset.train, options.encoder
+    if encoder is None:
+        if dataset.name == "sample" or options.embeddings:
+            return "textcnn"
+        return DEFAULT_ENCODER if train.features is None else "published"
+    encoder = encoder.lower() if encoder.lower() in ("textcnn", "published") else encoder
+    if encoder == "published" and train.features is None:
+        raise BieruError(f"{dataset.name} has no features column. Choose an encoder for its text.")
+    if encoder != "published" and train.texts is None:
+        raise BieruError(f"{dataset.name} has features but no text to encode. Leave --encoder out.")
+    return encoder
+
+
+def _model_options(options: TrainOptions, model: str) -> dict[str, Any]:
+    chosen: dict[str, Any] = {"causal": True} if options.causal else {}
+    if options.rank is not None:
+        chosen["rank"] = None if options.rank == "full" else options.rank
+    if options.untied:
+        chosen["tied"] = False
+    if options.without in ("gntb", "tfe"):
+        chosen[f"use_{options.without}"] = False
+    if chosen and not model.startswith("bieru"):
+        raise BieruError(
+            f"--causal, --rank, --untied and --without gntb or tfe are for BiERU, not {model}. "
+            "Use --model bieru-lc or seover-bieru."
+        )
+    return chosen
+
+
+def _finetune(options: TrainOptions, name: str, encoder: str) -> Finetune:
+    if encoder == "published":
+        allowed: tuple[Finetune, ...] = ("none",)
+    elif encoder == "textcnn":
+        allowed = ("separate", "joint")
+    else:
+        allowed = ("separate", "none", "joint")
+    if options.finetune not in (None, *allowed):
+        raise BieruError(f"With --encoder {encoder}, --finetune must be {' or '.join(allowed)}.")
+    if options.embeddings and encoder != "textcnn":
+        raise BieruError("--embeddings is for --encoder textcnn.")
+    return options.finetune or allowed[0]
+
+
+def choose_recipe(options: TrainOptions, dataset: Dataset) -> Recipe:
+    """The defaults for this data, with whatever the user asked for in their place."""
+    encoder = _encoder(options, dataset)
+    name = (options.model or "bieru-lc").lower()
+    model = SEOVER.get(name, name)
+    if model not in MODELS:
+        raise BieruError(
+            f"There is no model {name!r}. Choose from: {', '.join([*MODELS, *SEOVER])}."
+        )
+    paper = PAPER.get((dataset.name, dataset.attr)) if encoder == "published" else None
+    dialogues = max(1, round(TURNS_PER_STEP / dataset.train.lengths.mean()))
+    context = _given(
+        paper or replace(CONTEXT, batch_size=dialogues),
+        epochs=options.epochs,
+        batch_size=options.batch_size,
+        learning_rate=options.learning_rate,
+        dropout=options.dropout,
+        decay=options.l2,
+    )
+    utterances = TEXTCNN if encoder == "textcnn" else FINE_TUNING
+    weighted = dataset.name == "iemocap"
+    return Recipe(
+        name=name,
+        model=model,
+        model_options=_model_options(options, model),
+        encoder=encoder,
+        finetune=_finetune(options, name, encoder),
+        seov=name in SEOVER and options.without != "seov",
+        context=replace(context, patience=None) if options.epochs else context,
+        utterances=_given(
+            utterances, epochs=options.encoder_epochs, learning_rate=options.encoder_learning_rate
+        ),
+        joint=_given(replace(JOINT, batch_size=dialogues), epochs=options.joint_epochs),
+        class_weights=options.class_weights == "inverse" if options.class_weights else weighted,
+        standardise=paper is None,
+        encoder_seed=options.encoder_seed,
+        precision=options.precision,
+    )

@@ -1,0 +1,100 @@
+"""Training a context model on stored utterance vectors."""
+
+from functools import cache
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+
+from bieru_jax.data.batching import Batch, TrainingBatches, gather
+from bieru_jax.data.conversations import Conversations
+from bieru_jax.devices import Layout, compile_together, initial_weights
+from bieru_jax.labeller import Labeller, Weights, label, labelling_program, shapes_for
+from bieru_jax.recipes import Schedule
+from bieru_jax.training.steps import Knobs, State, adam, dropout_rngs, first_state, update
+from bieru_jax.training.task import Task, loss_sums
+
+
+def dialogue_loss(
+    labeller: Labeller, weights: Weights, batch: Batch, knobs: Knobs, step: Array
+) -> tuple[Array, tuple[Array, Array]]:
+    outputs = labeller.apply(weights, batch, train=True, rngs=dropout_rngs(knobs, step))
+    total, weight = loss_sums(outputs, jax.numpy.asarray(batch.targets), knobs.class_weights)
+    return total / weight, (total, weight)
+
+
+@cache
+def context_step(labeller: Labeller, layout: Layout) -> Any:
+    def step(state: State, constants: tuple[Knobs, Weights], batch: Batch) -> State:
+        knobs, fixed = constants
+
+        def loss(params: Any) -> Any:
+            return dialogue_loss(labeller, {**fixed, "context": params}, batch, knobs, state.step)
+
+        return update(state, *jax.grad(loss, has_aux=True)(state.params), adam, knobs)
+
+    return layout.jit(step, donate_argnums=0)
+
+
+def labelled_batches(data: Conversations, batch_size: int, layout: Layout) -> TrainingBatches:
+    """Batches of the dialogues that have something to learn from."""
+    usable = data.labelled_dialogues
+    return TrainingBatches(data.starts[usable], data.lengths[usable], batch_size, len(layout))
+
+
+class ContextStage:
+    """The task's splits hold the vectors as their features. `fixed` weights are not trained."""
+
+    def __init__(
+        self, labeller: Labeller, fixed: Weights, task: Task, schedule: Schedule, layout: Layout
+    ) -> None:
+        self.labeller, self.fixed, self.task = labeller, fixed, task
+        self.schedule, self.layout, data = schedule, layout, task.dataset
+        assert data.train.features is not None
+        self.columns = data.train.features, labeller.speakers(data.train), task.targets(data.train)
+        self.plan = labelled_batches(data.train, schedule.batch_size, layout)
+        # One set of shapes for both, so that scoring the test split compiles nothing.
+        self.shapes = shapes_for(
+            np.concatenate([data.validation.lengths, data.test.lengths]), layout
+        )
+        self._step = context_step(labeller, layout)
+
+    def blank(self, shape: tuple[int, int]) -> Batch:
+        return gather(np.zeros(shape, int), *self.columns)
+
+    def start(self, seed: int) -> tuple[State, Any]:
+        features, mask, speakers, _ = self.blank((1, 1))
+        width = jax.eval_shape(self.labeller.inputs, self.fixed, features).shape[-1]
+        inputs = np.zeros((1, 1, width), np.float32), mask, speakers
+        params = initial_weights(self.labeller.model, seed, *inputs)["params"]
+        steps = len(self.batches(np.random.default_rng(0)))
+        knobs = Knobs.of(self.schedule, seed, steps, self.task.class_weights)
+        return first_state(params, adam, knobs), (knobs, self.fixed)
+
+    def compile(self) -> None:
+        """Compile every shape side by side, once for all the seeds that use this stage."""
+        split, (state, constants) = self.layout.split, self.layout.replicate(self.start(0))
+        program = labelling_program(self.labeller, self.layout, True)
+        weights = {**constants[1], "context": state.params}
+        compile_together(
+            [(self._step, (state, constants, split(self.blank(s)))) for s in self.plan.shapes()]
+            + [
+                (program, (weights, split(self.blank(s)._replace(targets=None))))
+                for s in self.shapes
+            ]
+        )
+
+    def batches(self, rng: np.random.Generator) -> list[np.ndarray]:
+        return self.plan.epoch(rng)
+
+    def step(self, state: State, constants: Any, batch: np.ndarray) -> State:
+        return self._step(state, constants, self.layout.split(gather(batch, *self.columns)))
+
+    def label(self, weights: Weights, data: Conversations) -> list[np.ndarray]:
+        """Raw outputs and emotion features for the validation or the test split."""
+        return label(self.labeller, weights, data, self.layout, emotion=True, shapes=self.shapes)
+
+    def validate(self, params: Any, constants: Any) -> dict[str, Any]:
+        weights = {**constants[1], "context": params}
+        return self.task.validate(self.label(weights, self.task.dataset.validation)[0])

@@ -1,0 +1,1 @@
+"""Commands for researchers, run from a clone."""
