@@ -1,0 +1,1 @@
+"""Timings and parameter counts, run from a clone; the only place where PyTorch is timed."""

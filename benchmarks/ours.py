@@ -1,0 +1,102 @@
+"""bieru-jax's side of each timing, through the code that training and prediction run."""
+
+from dataclasses import replace
+from itertools import cycle
+from typing import Any
+
+import jax
+import numpy as np
+
+from benchmarks.measure import Result, seconds, steady
+from benchmarks.workloads import as_dataset, dialogues, utterances
+from bieru_jax import BiERU, Predictor
+from bieru_jax.data.conversations import Conversations
+from bieru_jax.devices import Layout, bfloat16_is_faster, initial_weights
+from bieru_jax.encoders.pretrained import load_pretrained
+from bieru_jax.labeller import Labeller, Readout, label
+from bieru_jax.models import MODELS
+from bieru_jax.recipes import FINE_TUNING, PAPER, Schedule
+from bieru_jax.training.context import ContextStage
+from bieru_jax.training.loop import Stage
+from bieru_jax.training.task import Task
+from bieru_jax.training.utterances import UtteranceStage
+
+
+def hardware() -> Result:
+    from experiments.tables import hardware
+
+    return {
+        "hardware": hardware(),
+        "bfloat16": bfloat16_is_faster(),
+        "platform": jax.default_backend(),
+    }
+
+
+def _task(data: Conversations, classes: int) -> Task:
+    return Task(as_dataset(data, classes), np.ones(classes, np.float32), Readout())
+
+
+def _epochs(stage: Stage, repeats: int) -> Result:
+    state, constants = stage.layout.replicate(stage.start(0))
+
+    def run() -> None:
+        nonlocal state
+        for batch in stage.batches(np.random.default_rng(0)):
+            state = stage.step(state, constants, batch)
+        jax.block_until_ready(state)
+
+    return steady(run, repeats)
+
+
+def epoch(
+    model: str, lengths: Any, batch: int = 1, width: int = 100, classes: int = 6, **options: Any
+) -> Result:
+    schedule: Schedule = replace(PAPER["iemocap", "emotion"], batch_size=batch)
+    labeller = Labeller(MODELS[model](classes, schedule.dropout, **options))
+    stage = ContextStage(
+        labeller, {}, _task(dialogues(lengths, width, classes), classes), schedule, Layout.local()
+    )
+    compiling = seconds(stage.compile)
+    return _epochs(stage, 3) | {"compile": compiling}
+
+
+def bare_apply(lengths: list[int]) -> Result:
+    model, data = BiERU(6), dialogues(lengths)
+    inputs = jax.device_put(
+        (data.features.reshape(len(data), -1, 100), np.ones((len(data), lengths[0]), bool))
+    )
+    variables, apply = jax.device_put(initial_weights(model, 0, *inputs)), jax.jit(model.apply)
+    return steady(lambda: apply(variables, *inputs).block_until_ready())
+
+
+def inference(lengths: Any) -> Result:
+    """As `Predictor` labels vectors, its own batching included."""
+    labeller, data, layout = Labeller(BiERU(6)), dialogues(lengths), Layout.local()
+    params = initial_weights(labeller.model, 0, data.features[None, :1], np.ones((1, 1), bool))
+    weights = layout.replicate({"context": params["params"]})
+    return steady(lambda: label(labeller, weights, data, layout))
+
+
+def encode(name: str, count: int, long: bool) -> Result:
+    encoder, texts = load_pretrained(name).with_precision("auto"), utterances(count, long)
+    return steady(lambda: encoder.encode(texts), 2)
+
+
+def fine_tune(name: str, count: int, long: bool) -> Result:
+    data = replace(dialogues([count]), texts=utterances(count, long))
+    stage = UtteranceStage(
+        load_pretrained(name).with_precision("auto"), _task(data, 6), FINE_TUNING
+    )
+    return _epochs(stage, 1) | {"tokens_per_step": FINE_TUNING.batch_size}
+
+
+def live_turn(run: str, texts: list[str]) -> Result:
+    chat, turns = Predictor.load(run).chat(), cycle(texts)
+    compiling = seconds(lambda: [chat.add(text) for text in texts])
+    result = steady(lambda: chat.add(next(turns)), len(texts))
+    return result | {"compile": compiling - len(texts) * result["seconds"]}
+
+
+def predict(run: str, rows: list[dict[str, str]]) -> Result:
+    predictor = Predictor.load(run)
+    return steady(lambda: predictor.predict(rows))

@@ -1,0 +1,1 @@
+"""What bieru-jax is timed against. Nothing here imports JAX."""

@@ -1,0 +1,77 @@
+"""Training and inference of the PyTorch context models."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+from benchmarks.measure import Result, steady
+from benchmarks.peers.models import MODELS, flipper
+from benchmarks.workloads import dialogues
+from bieru_jax.data.batching import gather, turn_grid
+
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+torch.set_flush_denormal(True)
+
+
+def wait() -> None:
+    if DEVICE == "cuda":
+        torch.cuda.synchronize()
+
+
+def _batches(lengths: Any, batch: int, width: int, classes: int) -> list[tuple[Any, ...]]:
+    """Sorted by length, padded to each one's longest, and made before the clock starts."""
+    data, made = dialogues(lengths, width, classes), []
+    order = np.argsort(-data.lengths)
+    for chosen in np.split(order, range(batch, len(order), batch)):
+        sizes = data.lengths[chosen]
+        grid = turn_grid(data.starts[chosen], sizes, len(chosen), sizes.max()).T.copy()
+        arrays = gather(grid, data.features, data.speaker_codes.astype(int), data.targets)
+        x, mask, speakers, y = (torch.tensor(array, device=DEVICE) for array in arrays)
+        y = y[mask] if classes == 1 else y.nan_to_num(-100).long().flatten()
+        made.append((x, mask, speakers, flipper(mask, sizes.min() < sizes.max()), y))
+    return made
+
+
+def _trainer(
+    model: str, lengths: Any, batch: int = 1, width: int = 100, classes: int = 6
+) -> Callable[[], None]:
+    network = MODELS[model](width, classes, 0.8).to(DEVICE)
+    optimizer = torch.optim.Adam(network.parameters(), 1e-4, weight_decay=1e-3, fused=True)
+    batches = _batches(lengths, batch, width, classes)
+
+    def run() -> None:
+        for *inputs, y in batches:
+            optimizer.zero_grad()
+            outputs = network(*inputs)
+            if classes == 1:
+                functional.mse_loss(outputs[..., 0][inputs[1]], y).backward()
+            else:
+                functional.cross_entropy(outputs.flatten(0, 1), y).backward()
+            optimizer.step()
+        wait()
+
+    return run
+
+
+def epoch(**workload: Any) -> Result:
+    return steady(_trainer(**workload), repeats=2)
+
+
+def epochs(count: int, **workload: Any) -> Result:
+    """The work of a whole process, which the caller times."""
+    run = _trainer(**workload)
+    for _ in range(count):
+        run()
+    return {}
+
+
+@torch.inference_mode()
+def inference(lengths: Any, batch: int = 32) -> Result:
+    network, batches = (
+        MODELS["bieru-lc"](100, 6, 0.8).to(DEVICE).eval(),
+        _batches(lengths, batch, 100, 6),
+    )
+    return steady(lambda: ([network(*inputs) for *inputs, _ in batches], wait()))

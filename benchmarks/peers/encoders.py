@@ -1,0 +1,133 @@
+"""transformers on PyTorch, and ONNX Runtime, on length-sorted batches."""
+
+import json
+import tempfile
+from collections.abc import Iterator
+from itertools import cycle
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from transformers import AutoModel, AutoTokenizer
+
+from benchmarks.measure import Result, seconds, steady
+from benchmarks.peers.context import DEVICE, wait
+from benchmarks.workloads import MINILM, utterances
+
+
+def _batches(tokenizer: Any, texts: list[str], size: int, kind: str = "pt") -> Iterator[Any]:
+    ids = sorted(tokenizer(texts, truncation=True)["input_ids"], key=len)
+    for start in range(0, len(ids), size):
+        yield tokenizer.pad({"input_ids": ids[start : start + size]}, return_tensors=kind)
+
+
+def _pooled(model: Any, batch: Any, bfloat16: bool) -> torch.Tensor:
+    with torch.autocast(DEVICE, torch.bfloat16, enabled=bfloat16):
+        states = model(**batch.to(DEVICE)).last_hidden_state
+    mask = batch["attention_mask"][..., None]
+    return (states * mask).sum(1) / mask.sum(1)
+
+
+def _load(name: str) -> tuple[Any, Any]:
+    return AutoModel.from_pretrained(name).to(DEVICE), AutoTokenizer.from_pretrained(name)
+
+
+@torch.inference_mode()
+def encode(name: str, count: int, long: bool, bfloat16: bool) -> Result:
+    (model, tokenizer), texts = _load(name), utterances(count, long)
+    size = (8 if long else 32) * (1 if DEVICE == "cpu" else 16)
+    return steady(
+        lambda: [_pooled(model, b, bfloat16).cpu() for b in _batches(tokenizer, texts, size)], 2
+    )
+
+
+@torch.inference_mode()
+def one_call(texts: list[list[str]], bfloat16: bool) -> Result:
+    """The encoder alone, on each group of texts in turn."""
+    (model, tokenizer), calls = _load(MINILM), cycle(texts)
+    return steady(
+        lambda: _pooled(
+            model, tokenizer(next(calls), padding=True, return_tensors="pt"), bfloat16
+        ).cpu(),
+        len(texts),
+    )
+
+
+@torch.inference_mode()
+def once(texts: list[str]) -> Result:
+    """The work of a whole process, which the caller times."""
+    model, tokenizer = _load(MINILM)
+    _pooled(model, tokenizer(texts, padding=True, return_tensors="pt"), False).cpu()
+    return {}
+
+
+def fine_tune(name: str, count: int, long: bool, bfloat16: bool, tokens_per_step: int) -> Result:
+    (model, tokenizer), texts = _load(name), utterances(count, long)
+    model.train().embeddings.word_embeddings.requires_grad_(False)
+    head = torch.nn.Linear(model.config.hidden_size, 6).to(DEVICE)
+    weights = [w for w in (*model.parameters(), *head.parameters()) if w.requires_grad]
+    optimizer = torch.optim.AdamW(weights, 1e-5, fused=True)
+    size = round(tokens_per_step / np.mean([len(ids) for ids in tokenizer(texts)["input_ids"]]))
+    batches = list(_batches(tokenizer, texts, size))
+
+    def run() -> None:
+        for batch in batches:
+            optimizer.zero_grad()
+            scores = head(_pooled(model, batch, bfloat16).float())
+            labels = torch.arange(len(scores), device=DEVICE) % 6
+            torch.nn.functional.cross_entropy(scores, labels).backward()
+            torch.nn.utils.clip_grad_norm_(weights, 1.0)
+            optimizer.step()
+        wait()
+
+    return steady(run, 1)
+
+
+class _States(torch.nn.Module):
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, input_ids: torch.Tensor, attention_mask: torch.Tensor) -> torch.Tensor:
+        return self.model(input_ids=input_ids, attention_mask=attention_mask).last_hidden_state
+
+
+def _session(name: str, tokenizer: Any) -> Any:
+    import onnxruntime
+    from huggingface_hub import hf_hub_download
+
+    with tempfile.TemporaryDirectory() as folder:
+        if name == MINILM:
+            path = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+        else:
+            path, example = f"{folder}/model.onnx", next(_batches(tokenizer, ["a", "b c"], 2))
+            torch.onnx.export(
+                _States(AutoModel.from_pretrained(name, attn_implementation="eager")).eval(),
+                tuple(example.values()),
+                path,
+                input_names=list(example),
+                dynamic_axes={key: {0: "batch", 1: "tokens"} for key in example},
+                dynamo=False,
+            )
+        providers = [
+            p for p in onnxruntime.get_available_providers() if p.startswith(("CUDA", "CPU"))
+        ]
+        return onnxruntime.InferenceSession(path, providers=providers)
+
+
+def onnx(name: str, count: int = 0, long: bool = False, file: str | None = None) -> Result:
+    """In float32, on `count` utterances; or once through those of a JSONL file."""
+    tokenizer = AutoTokenizer.from_pretrained(name)
+    session = _session(name, tokenizer)
+    names = [given.name for given in session.get_inputs()]
+
+    def run(texts: list[str]) -> None:
+        for batch in _batches(tokenizer, texts, 8 if long else 32, "np"):
+            session.run(None, {key: batch.get(key, 0 * batch["input_ids"]) for key in names})
+
+    if file is None:
+        texts = utterances(count, long)
+        return steady(lambda: run(texts), 2)
+    texts = [json.loads(line)["text"] for line in Path(file).read_bytes().splitlines()]
+    return {"seconds": seconds(lambda: run(texts))}

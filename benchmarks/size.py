@@ -1,0 +1,119 @@
+"""Time and peak memory on large inputs, through the command, with the TextCNN."""
+
+import tempfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tyro
+
+from benchmarks.measure import BIERU, command
+from bieru_jax.data.benchmarks import load_benchmark
+from bieru_jax.data.tables import write_table
+from experiments.tables import hardware, markdown, save_json
+
+
+def _turns(dialogues: Iterable[int]) -> Iterator[dict[str, Any]]:
+    """A row for each dialogue number given: MELD's words, made distinct by the row's number."""
+    texts = load_benchmark("meld").train.texts
+    for row, dialogue in enumerate(dialogues):
+        yield {
+            "dialogue_id": dialogue,
+            "speaker": "AB"[row % 2],
+            "text": f"{texts[row % len(texts)]} {row}",
+        }
+
+
+def _iemocap_times(copies: int) -> Iterator[dict[str, Any]]:
+    data = load_benchmark("iemocap")
+    train = data.train
+    turns = list(
+        zip(
+            np.repeat(train.ids, train.lengths),
+            train.speakers,
+            train.texts,
+            train.targets,
+            strict=True,
+        )
+    )
+    for copy in range(copies):
+        for name, speaker, text, target in turns:
+            yield {
+                "dialogue_id": f"{name}-{copy}",
+                "speaker": speaker,
+                "text": text,
+                "label": data.labels[int(target)],
+            }
+
+
+def main(out: Path = Path("runs/benchmarks")) -> None:
+    """Label and train on large inputs.
+
+    Args:
+        out: Where size.json goes.
+    """
+    results = {}
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = Path(folder)
+
+        def time(work: str, *arguments: Any) -> None:
+            result = command([*BIERU, *arguments], scratch / "cache")
+            results[work] = {key: result[key] for key in ("seconds", "peak_mb")}
+
+        def train(work: str, dataset: Any, run: str) -> None:
+            once = [
+                "--model",
+                "bieru-lc",
+                "--encoder",
+                "textcnn",
+                "--epochs",
+                1,
+                "--encoder-epochs",
+                1,
+            ]
+            time(
+                f"Train an epoch of each stage on {work}",
+                "train",
+                "--dataset",
+                dataset,
+                *once,
+                "--out",
+                scratch / run,
+            )
+
+        def predict(work: str, dialogues: Iterable[int], suffix: str = "csv") -> None:
+            write_table(file := scratch / f"in.{suffix}", _turns(dialogues))
+            time(
+                f"Label {work}",
+                "predict",
+                scratch / "daily",
+                file,
+                "--out",
+                scratch / f"out.{suffix}",
+            )
+
+        train("DailyDialog", "dailydialog", "daily")
+        write_table(scratch / "ten.jsonl", _iemocap_times(10))
+        train("ten times IEMOCAP", scratch / "ten.jsonl", "ten")
+        for count in (100_000, 1_000_000):
+            predict(f"{count:,} turns, CSV, dialogues of 10", (row // 10 for row in range(count)))
+        for suffix in ("jsonl", "parquet"):
+            predict(
+                f"100,000 turns, {suffix}, all interleaved",
+                (row % 10_000 for row in range(100_000)),
+                suffix,
+            )
+        for count in (25_000, 100_000):
+            predict(f"one dialogue of {count:,} turns", [0] * count)
+        predict(
+            "that dialogue and 10,000 of 10 turns",
+            [-1] * 100_000 + [row // 10 for row in range(100_000)],
+        )
+    rows = [(work, f"{r['seconds']:.1f}", f"{r['peak_mb']:,.0f}") for work, r in results.items()]
+    print(f"{hardware()}\n\n{markdown(['Work', 'Seconds', 'Peak MB'], rows)}")
+    save_json(out / "size.json", {"hardware": hardware(), "results": results})
+
+
+if __name__ == "__main__":
+    tyro.cli(main)

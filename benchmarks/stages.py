@@ -1,0 +1,77 @@
+"""Where the time goes between a file and its answers, stage by stage."""
+
+import sys
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import tyro
+
+from benchmarks.measure import BIERU, command, steady
+from benchmarks.workloads import distinct_rows
+from bieru_jax import Predictor
+from bieru_jax.data.tables import read_table, write_table
+from bieru_jax.encoders.packing import tokenize
+from bieru_jax.labeller import label
+from bieru_jax.runs import RunFolder
+from experiments.tables import hardware, markdown, save_json
+
+
+def main(
+    run: tyro.conf.Positional[Path], turns: int = 2000, out: Path = Path("runs/benchmarks")
+) -> None:
+    """Time each stage for a run that reads text.
+
+    Args:
+        run: A trained run.
+        turns: How many of DailyDialog's turns to label.
+        out: Where stages.json goes.
+    """
+    times: dict[str, float] = {}
+
+    def time(stage: str, work: Any) -> Any:
+        times[stage] = steady(work, 2, at_least=0)["seconds"]
+        return work()
+
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = Path(folder)
+        time("`bieru --help`", lambda: command([*BIERU, "--help"]))
+        time(
+            "Start-up: importing `Predictor`",
+            lambda: command([sys.executable, "-c", "from bieru_jax import Predictor"]),
+        )
+        predictor = time("Loading the run", lambda: Predictor.load(run))
+        encoder, weights = predictor.members[0]
+        write_table(scratch / "in.csv", distinct_rows(turns))
+        table = time(f"Reading {turns:,} rows of CSV", lambda: read_table(scratch / "in.csv"))
+        tokens = time(
+            "Tokenising them", lambda: tokenize(encoder.tokenizer, table.conversations.texts)
+        )
+        data = replace(
+            table.conversations,
+            features=time("Encoding them", lambda: encoder.encode_tokens(tokens)),
+        )
+        time(
+            "The context model, as in validation",
+            lambda: label(predictor.labeller, weights, data, predictor.layout),
+        )
+        labelled = predictor.label(table.conversations)
+        for suffix in ("csv", "jsonl", "parquet", "xlsx"):
+            path = scratch / f"out.{suffix}"
+            time(
+                f"Writing .{suffix}",
+                lambda path=path: write_table(path, predictor.rows(table, labelled)),
+            )
+        time("Saving the encoder", lambda: RunFolder(scratch).save("encoder", encoder.stored()))
+        time(
+            "`bieru report`", lambda: command([*BIERU, "report", run, "--out", scratch / "r.html"])
+        )
+    print(
+        f"{hardware()}\n\n{markdown(['Stage', 'Seconds'], [(k, f'{v:.3f}') for k, v in times.items()])}"
+    )
+    save_json(out / "stages.json", {"hardware": hardware(), "seconds": times})
+
+
+if __name__ == "__main__":
+    tyro.cli(main)

@@ -1,0 +1,41 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bieru_jax.encoders import packing
+
+
+@given(
+    st.lists(st.integers(1, 20) | st.integers(1, 512), min_size=1, max_size=80),
+    st.integers(1, 4),
+    st.booleans(),
+)
+def test_every_utterance_is_packed_once_and_whole(lengths, devices, training):
+    tokens = packing.Tokens(
+        1 + np.arange(sum(lengths)), np.array(lengths), np.zeros(len(lengths), bool)
+    )
+    if training:
+        plan = packing.training_plan(
+            tokens, np.random.default_rng(0).permutation(len(lengths)), 256, devices
+        )
+    else:
+        plan = packing.encoding_plan(tokens, 1024, devices)
+    seen = []
+    for (ids, positions, slots), utterances in packing.batches(tokens, plan):
+        assert len(ids) % devices == 0 and not ids[slots < 0].any()
+        for row, slot in np.argwhere(utterances >= 0):
+            seen.append(utterances[row, slot])
+            count = np.arange(lengths[seen[-1]])
+            np.testing.assert_array_equal(
+                ids[row, slots[row] == slot], 1 + tokens.starts[seen[-1]] + count
+            )
+            np.testing.assert_array_equal(positions[row, slots[row] == slot], count)
+    assert sorted(seen) == list(range(len(lengths)))
+
+
+def test_little_of_a_large_input_is_padding():
+    lengths = np.random.default_rng(0).integers(4, 40, 3000)
+    plan = packing.encoding_plan(
+        packing.Tokens(np.zeros(lengths.sum()), lengths, lengths < 0), 1024, 1
+    )
+    assert sum(rows * width for _, rows, width in plan) < 1.03 * lengths.sum()
