@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from bieru_jax.models import BiERU as BiERU
     from bieru_jax.models import DialogueGCN as DialogueGCN
     from bieru_jax.models import DialogueRNN as DialogueRNN
+    from bieru_jax.models import TwoPass as TwoPass
     from bieru_jax.models import UtteranceClassifier as UtteranceClassifier
     from bieru_jax.predictor import Predictor as Predictor
     from bieru_jax.training.pipeline import train as train
@@ -25,6 +26,7 @@ _HOMES = {
     "DialogueRNN": "models",
     "Predictor": "predictor",
     "SEOV": "encoders.seov",
+    "TwoPass": "models",
     "UtteranceClassifier": "models",
     "train": "training.pipeline",
 }

@@ -16,6 +16,7 @@ from bieru_jax.errors import BieruError
 from bieru_jax.evaluation.calibration import probabilities
 from bieru_jax.models import MODELS, ContextModel
 from bieru_jax.models.bieru import ERUState
+from bieru_jax.models.layers import Dropout
 from bieru_jax.recipes import Recipe
 
 Weights = dict[str, Any]  # "context", and where the recipe has them "seov" and "scaling"
@@ -39,11 +40,13 @@ class Readout:
 @dataclass(frozen=True)
 class Labeller:
     model: ContextModel
+    input_dropout: float = 0.0
 
     @classmethod
     def of(cls, recipe: Recipe, labels: tuple[str, ...] | None) -> "Labeller":
         outputs = 1 if labels is None else len(labels)
-        return cls(MODELS[recipe.model](outputs, recipe.context.dropout, **recipe.model_options))
+        model = MODELS[recipe.model](outputs, recipe.context.dropout, **recipe.model_options)
+        return cls(model, recipe.context.input_dropout)
 
     def inputs(self, weights: Weights, q: Any) -> Any:
         """What the context model reads."""
@@ -53,9 +56,12 @@ class Labeller:
             q = (q - weights["scaling"]["shift"]) * weights["scaling"]["gain"]
         return q
 
-    def apply(self, weights: Weights, batch: Batch, **options: Any) -> Any:
-        inputs = self.inputs(weights, batch.features), batch.mask, batch.speakers
-        return self.model.apply({"params": weights["context"]}, *inputs, **options)
+    def apply(self, weights: Weights, batch: Batch, rngs: Any = None, **options: Any) -> Any:
+        """With `rngs`, as in training."""
+        drop = Dropout(self.input_dropout if rngs else 0, lambda name: rngs[name])
+        inputs = drop(self.inputs(weights, batch.features)), batch.mask, batch.speakers
+        variables = {"params": weights["context"]}
+        return self.model.apply(variables, *inputs, train=bool(rngs), rngs=rngs, **options)
 
     def advance(self, weights: Weights, q: Array, state: ERUState | None) -> Any:
         inputs = self.inputs(weights, q)
@@ -76,7 +82,7 @@ class Labeller:
             )
 
     def speakers(self, data: Conversations) -> np.ndarray | None:
-        return data.speaker_codes if self.model.needs_speakers else None
+        return data.speaker_codes if self.model.uses_speakers else None
 
 
 @cache

@@ -56,8 +56,8 @@ class TrainOptions(DataOptions):
     task: Literal["auto", "classes", "regression"] = "auto"
     """How to take a table's labels where they are numbers."""
     model: str | None = None
-    """bieru-lc, bieru-gc, bieru-plus, utterance, bc-lstm, bc-lstm-att, dialogue-rnn, dialogue-gcn,
-    seover-bieru, seover-plus, seover-lstm, seover-rnn or seover-gcn."""
+    """bieru-lc, bieru-gc, two-pass, utterance, bc-lstm, bc-lstm-att, dialogue-rnn, dialogue-gcn,
+    seover-bieru, seover-lstm, seover-rnn or seover-gcn."""
     encoder: str | None = None
     """textcnn, published (the data's own features), a Hugging Face id, or a folder."""
     finetune: Finetune | None = None

@@ -11,7 +11,6 @@ from bieru_jax.options import Finetune, Precision, TrainOptions
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 SEOVER = {
     "seover-bieru": "bieru-lc",
-    "seover-plus": "bieru-plus",
     "seover-lstm": "bc-lstm",
     "seover-rnn": "dialogue-rnn",
     "seover-gcn": "dialogue-gcn",
@@ -27,6 +26,7 @@ class Schedule:
     decay: float  # L2 for Adam, weight decay for AdamW
     patience: int | None = None  # stop after this many epochs with no better validation score
     average_epochs: float = 0.0  # validate and keep a running mean of the weights over this span
+    input_dropout: float = 0.0  # on the vectors, before the context model
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,6 @@ class Recipe:
     model_options: dict[str, Any] = field(default_factory=dict)
     encoder_seed: int = 0
     precision: Precision = "auto"
-    input_scale: float = 0.5
 
     @property
     def reads_text(self) -> bool:
@@ -69,12 +68,13 @@ PAPER = {
     ("meld", "emotion"): _table_two(0.7, 5e-4, 1e-3),
     ("meld", "sentiment"): _table_two(0.7, 5e-4, 1e-3),
 }
-TURNS_PER_STEP = 200
-CONTEXT = Schedule(1e-3, 1, 40, 0.5, 1e-3, patience=6, average_epochs=2)
-TEXTCNN = Schedule(3e-3, 1024, 8, 0.5, 0.01)
+CONTEXT = Schedule(3e-3, 1, 40, 0.3, 1e-4, patience=5, average_epochs=2, input_dropout=0.5)
+TEXTCNN = Schedule(2e-3, 512, 6, 0.2, 0.01)
 FINE_TUNING = Schedule(1e-4, 512, 3, 0.1, 0.01)
 JOINT = Schedule(2e-5, 1, 1, 0.1, 0.01)
 SEOV_ON_FROZEN = Schedule(1e-2, 8, 30, 0.1, 1e-4, patience=4)
+LONG_DIALOGUE = 25  # mean turns
+ENOUGH_TURNS = 2000  # less data than this gets more epochs, so that it gets enough steps
 
 T = TypeVar("T", Schedule, Recipe)
 
@@ -97,7 +97,7 @@ def _encoder(options: TrainOptions, dataset: Dataset) -> str:
     return encoder
 
 
-def _model_options(options: TrainOptions, model: str) -> dict[str, Any]:
+def _bieru_options(options: TrainOptions) -> dict[str, Any]:
     chosen: dict[str, Any] = {"causal": True} if options.causal else {}
     if options.rank is not None:
         chosen["rank"] = None if options.rank == "full" else options.rank
@@ -105,21 +105,20 @@ def _model_options(options: TrainOptions, model: str) -> dict[str, Any]:
         chosen["tied"] = False
     if options.without in ("gntb", "tfe"):
         chosen[f"use_{options.without}"] = False
-    if chosen and not model.startswith("bieru"):
-        raise BieruError(
-            f"--causal, --rank, --untied and --without gntb or tfe are for BiERU, not {model}. "
-            "Use --model bieru-lc or seover-bieru."
-        )
     return chosen
 
 
-def _finetune(options: TrainOptions, name: str, encoder: str) -> Finetune:
+def _finetune(options: TrainOptions, name: str, encoder: str, dataset: Dataset) -> Finetune:
     if encoder == "published":
         allowed: tuple[Finetune, ...] = ("none",)
     elif encoder == "textcnn":
         allowed = ("separate", "joint")
-    else:
+    elif name in (*SEOVER, "utterance") or dataset.train.lengths.mean() < LONG_DIALOGUE:
         allowed = ("separate", "none", "joint")
+    else:
+        # A fine-tuned encoder knows its training labels, which leaves a context model nothing to
+        # learn from them. Long dialogues gain more from the context than from the fine-tuning.
+        allowed = ("none", "separate", "joint")
     if options.finetune not in (None, *allowed):
         raise BieruError(f"With --encoder {encoder}, --finetune must be {' or '.join(allowed)}.")
     if options.embeddings and encoder != "textcnn":
@@ -127,19 +126,36 @@ def _finetune(options: TrainOptions, name: str, encoder: str) -> Finetune:
     return options.finetune or allowed[0]
 
 
+def _context(dataset: Dataset, model: str, fine_tuned: bool) -> Schedule:
+    train = dataset.train
+    turns_per_step = min(300, train.turn_count / 30)
+    schedule = replace(CONTEXT, batch_size=max(1, round(turns_per_step / train.lengths.mean())))
+    if train.features is not None and train.features.shape[1] < 50:
+        schedule = replace(schedule, input_dropout=0.0)  # so few features are not redundant
+    if train.turn_count < ENOUGH_TURNS:
+        schedule = replace(schedule, patience=10)
+    gentle = not model.startswith("bieru") and (fine_tuned or model != "two-pass")
+    return replace(schedule, learning_rate=1e-3) if gentle else schedule
+
+
 def choose_recipe(options: TrainOptions, dataset: Dataset) -> Recipe:
     """The defaults for this data, with whatever the user asked for in their place."""
     encoder = _encoder(options, dataset)
-    name = (options.model or "bieru-lc").lower()
+    for_bieru = encoder in ("textcnn", "published") or _bieru_options(options)
+    name = (options.model or ("bieru-lc" if for_bieru else "two-pass")).lower()
     model = SEOVER.get(name, name)
     if model not in MODELS:
+        names = ", ".join([*MODELS, *SEOVER])
+        raise BieruError(f"There is no model {name!r}. Choose from: {names}.")
+    if _bieru_options(options) and not model.startswith("bieru"):
         raise BieruError(
-            f"There is no model {name!r}. Choose from: {', '.join([*MODELS, *SEOVER])}."
+            f"--causal, --rank, --untied and --without gntb or tfe are for BiERU, not {model}. "
+            "Use --model bieru-lc or seover-bieru."
         )
+    finetune = _finetune(options, name, encoder, dataset)
     paper = PAPER.get((dataset.name, dataset.attr)) if encoder == "published" else None
-    dialogues = max(1, round(TURNS_PER_STEP / dataset.train.lengths.mean()))
     context = _given(
-        paper or replace(CONTEXT, batch_size=dialogues),
+        paper or _context(dataset, model, finetune != "none"),
         epochs=options.epochs,
         batch_size=options.batch_size,
         learning_rate=options.learning_rate,
@@ -147,19 +163,23 @@ def choose_recipe(options: TrainOptions, dataset: Dataset) -> Recipe:
         decay=options.l2,
     )
     utterances = TEXTCNN if encoder == "textcnn" else FINE_TUNING
+    passes = min(4, max(1, round(ENOUGH_TURNS / dataset.train.turn_count)))
+    utterances = _given(
+        replace(utterances, epochs=passes * utterances.epochs),
+        epochs=options.encoder_epochs,
+        learning_rate=options.encoder_learning_rate,
+    )
     weighted = dataset.name == "iemocap"
     return Recipe(
         name=name,
         model=model,
-        model_options=_model_options(options, model),
+        model_options=_bieru_options(options),
         encoder=encoder,
-        finetune=_finetune(options, name, encoder),
+        finetune=finetune,
         seov=name in SEOVER and options.without != "seov",
         context=replace(context, patience=None) if options.epochs else context,
-        utterances=_given(
-            utterances, epochs=options.encoder_epochs, learning_rate=options.encoder_learning_rate
-        ),
-        joint=_given(replace(JOINT, batch_size=dialogues), epochs=options.joint_epochs),
+        utterances=utterances,
+        joint=_given(replace(JOINT, batch_size=context.batch_size), epochs=options.joint_epochs),
         class_weights=options.class_weights == "inverse" if options.class_weights else weighted,
         standardise=paper is None,
         encoder_seed=options.encoder_seed,

@@ -40,6 +40,8 @@ def prepare() -> None:
     log.setLevel(logging.INFO)
     log.propagate = False
     os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
+    if not sys.stderr.isatty():
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     _keep_freed_memory()
     gc.set_threshold(100_000)  # imports and tracing make many objects and few cycles
     _use_compilation_cache()

@@ -28,7 +28,7 @@ class TextCNN(nn.Module):
     @nn.compact
     def __call__(self, tokens: Packed, dropout: float = 0.0) -> Array:
         """Packed tokens to [rows, slots, width]."""
-        drop, (rows, length) = Dropout(self, dropout, True), tokens.ids.shape
+        drop, length = Dropout(dropout, self.make_rng), tokens.ids.shape[1]
         words = self.param("words", uniform(0.25), (self.vocabulary, self.embedding))
         reach = max(FILTER_WIDTHS)
         x = jnp.pad(drop(jnp.asarray(words)[tokens.ids]), ((0, 0), (0, reach), (0, 0)))

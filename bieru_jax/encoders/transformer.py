@@ -77,7 +77,7 @@ class Transformer(nn.Module):
     @nn.compact
     def __call__(self, tokens: Packed, dropout: float = 0.0, *, pool: bool = True) -> Array:
         """Packed tokens to [rows, slots, width], or without `pool` to each token's last state."""
-        drop, (rows, length) = Dropout(self, dropout, True), tokens.ids.shape
+        drop, (rows, length) = Dropout(dropout, self.make_rng), tokens.ids.shape
         dense = partial(_Dense, bfloat16=self.bfloat16)
         norm = partial(nn.LayerNorm, self.epsilon, use_fast_variance=False)
         member = tokens.slots[:, None] == jnp.arange(length // SLOT)[None, :, None]

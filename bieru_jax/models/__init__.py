@@ -8,11 +8,13 @@ from bieru_jax.models.bc_lstm import BcLSTM
 from bieru_jax.models.bieru import BiERU
 from bieru_jax.models.dialogue_gcn import DialogueGCN
 from bieru_jax.models.dialogue_rnn import DialogueRNN
+from bieru_jax.models.two_pass import TwoPass
 from bieru_jax.models.utterance import UtteranceClassifier
 
 MODELS: dict[str, Callable[..., ContextModel]] = {
     "bieru-lc": partial(BiERU, context="local"),
     "bieru-gc": partial(BiERU, context="global"),
+    "two-pass": TwoPass,
     "utterance": UtteranceClassifier,
     "bc-lstm": BcLSTM,
     "bc-lstm-att": partial(BcLSTM, attention=True),

@@ -15,6 +15,7 @@ class ContextModel(nn.Module):
     num_outputs: int
     dropout: float = 0.5
 
+    uses_speakers: ClassVar[bool] = False
     needs_speakers: ClassVar[bool] = False
 
     @property
@@ -47,7 +48,7 @@ class ContextModel(nn.Module):
             raise ValueError(f"{type(self).__name__} needs speakers [batch, turns].")
         mask = jnp.asarray(mask, bool).T
         x = jnp.where(mask[..., None], features.swapaxes(0, 1), 0)
-        drop = Dropout(self, self.dropout, train)
+        drop = Dropout(self.dropout if train else 0, self.make_rng)
         emotion = self.emotion(x, mask, None if speakers is None else jnp.asarray(speakers).T, drop)
         if not self.is_initializing():
             self.sow("intermediates", "emotion", emotion.swapaxes(0, 1))

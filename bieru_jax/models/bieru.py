@@ -27,14 +27,16 @@ def _same(x: Array) -> Array:
 
 
 class ERU(nn.Module):
-    context: Literal["local", "global"]
-    width: int
-    slices: int
-    rank: int | None
-    hidden: int
-    activation: Activation
-    use_gntb: bool
-    use_tfe: bool
+    """The emotional recurrent unit; `BiERU` explains the attributes."""
+
+    context: Literal["local", "global"] = "local"
+    width: int = 100
+    slices: int = 100
+    rank: int | None = 10
+    hidden: int = 100
+    activation: Activation = "sigmoid"
+    use_gntb: bool = True
+    use_tfe: bool = True
 
     def setup(self) -> None:
         context_width = self.width if self.context == "local" else self.slices

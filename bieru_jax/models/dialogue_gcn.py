@@ -30,6 +30,7 @@ class DialogueGCN(ContextModel):
     hidden: int = 100
     window: int = 10
 
+    uses_speakers = True
     needs_speakers = True
 
     @property

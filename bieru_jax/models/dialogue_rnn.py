@@ -63,6 +63,7 @@ class DialogueRNN(ContextModel):
     party: int = 150
     hidden: int = 100
 
+    uses_speakers = True
     needs_speakers = True
 
     @property

@@ -1,6 +1,7 @@
 """Small parts that the models share. Sequences are [turns, batch, width] unless stated."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import flax.linen as nn
@@ -50,9 +51,10 @@ class Dropout:
     the hash fuses into the surrounding arithmetic. Each call draws a new mask.
     """
 
-    def __init__(self, module: nn.Module, rate: float, train: bool) -> None:
+    def __init__(self, rate: float, key: Callable[[str], Array]) -> None:
+        """`key` is a module's `make_rng`, which a rate of zero leaves uncalled."""
         self.rate, self.calls = rate, 0
-        self.seed = jax.random.key_data(module.make_rng("dropout")) if train and rate else None
+        self.seed = jax.random.key_data(key("dropout")) if rate else None
 
     def __call__(self, x: Array) -> Array:
         if self.seed is None:
@@ -66,15 +68,22 @@ class Dropout:
 
 
 @jax.custom_vjp
+def permute(x: Array, order: Array, inverse: Array) -> Array:
+    """Reorder each dialogue's turns. Knowing the inverse spares the backward pass a scatter."""
+    return jnp.asarray(x).at[order, jnp.arange(x.shape[1])[None]].get(mode="promise_in_bounds")
+
+
+permute.defvjp(
+    lambda x, order, inverse: (permute(x, order, inverse), (inverse, order)),
+    lambda orders, d: (permute(d, *orders), None, None),
+)
+
+
 def reverse(x: Array, mask: Array) -> Array:
     """Reverse each dialogue, leaving its padding at the end."""
     turn = jnp.arange(len(x))[:, None]
-    source = jnp.where(mask, mask.sum(0, keepdims=True) - 1 - turn, turn)
-    return x.at[source, jnp.arange(x.shape[1])[None]].get(mode="promise_in_bounds")
-
-
-# Reversal is its own transpose, which spares the backward pass a scatter.
-reverse.defvjp(lambda x, mask: (reverse(x, mask), mask), lambda mask, d: (reverse(d, mask), None))
+    order = jnp.where(mask, mask.sum(0, keepdims=True) - 1 - turn, turn)
+    return permute(x, order, order)
 
 
 def masked_softmax(scores: Array, allowed: Array) -> Array:

@@ -19,7 +19,7 @@ from bieru_jax.training.task import Task, loss_sums
 def dialogue_loss(
     labeller: Labeller, weights: Weights, batch: Batch, knobs: Knobs, step: Array
 ) -> tuple[Array, tuple[Array, Array]]:
-    outputs = labeller.apply(weights, batch, train=True, rngs=dropout_rngs(knobs, step))
+    outputs = labeller.apply(weights, batch, dropout_rngs(knobs, step))
     total, weight = loss_sums(outputs, jax.numpy.asarray(batch.targets), knobs.class_weights)
     return total / weight, (total, weight)
 

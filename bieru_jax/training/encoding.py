@@ -22,6 +22,9 @@ from bieru_jax.training.utterances import UtteranceStage
 from bieru_jax.trees import Stored, digest
 
 
+INPUT_SPREAD = 0.5  # the standard deviation that each feature is scaled to
+
+
 def data_fingerprint(*splits: Conversations) -> str:
     arrays = [(split.lengths, split.features, split.targets) for split in splits]
     return digest(arrays, [(split.texts, split.speakers) for split in splits])
@@ -96,7 +99,7 @@ def input_weights(labeller: Labeller, task: Task, recipe: Recipe, seov: Any) -> 
         inputs = np.asarray(labeller.inputs(weights, task.dataset.train.features))
         spread = inputs.std(0, dtype=np.float64)
         # The floor keeps a nearly constant feature from being blown up into noise.
-        gain = recipe.input_scale / np.maximum(
+        gain = INPUT_SPREAD / np.maximum(
             spread, 0.1 * np.median(spread[spread > 0]) if spread.any() else 1
         )
         shift = inputs.mean(0, dtype=np.float64)

@@ -72,9 +72,10 @@ def gntb(model, p, us):
 
 def eru(model, p, us):
     ps = gntb(model, p["gntb"], us) if model.use_gntb else us
-    if not model.use_tfe:
-        return ps
-    p = p["tfe"]
+    return tfe(p["tfe"], ps) if model.use_tfe else ps
+
+
+def tfe(p, ps):
     cnn = [np.correlate(np.pad(x, 4), p["cnn_kernel"])[::2] + p["cnn_bias"] for x in ps]
     return np.hstack([lstm(p["lstm"], ps), cnn])
 
@@ -133,7 +134,20 @@ def dialogue_gcn(model, p, us, speakers):
     return relu(linear(p["dense"], attend(p["attention"], np.hstack([g, h]))))
 
 
+def two_pass(model, p, us, speakers):
+    def run(name, xs, who):
+        changes = np.diff(who) != 0
+        xs = xs + linear(p[f"{name}_changes"], np.c_[np.r_[0, changes], np.r_[changes, 0]])
+        return np.hstack([tfe(p[name]["tfe"], xs), tfe(p[name]["tfe"], xs[::-1])[::-1]])
+
+    turns = linear(p["projection"], us)
+    order = sorted(range(len(us)), key=lambda turn: list(speakers).index(speakers[turn]))
+    own = run("own", turns[order], speakers[order])[np.argsort(order)]
+    return np.hstack([own, run("all", turns + linear(p["from_own"], own), speakers), us])
+
+
 EMOTION = {
+    "TwoPass": two_pass,
     "BiERU": bieru,
     "BcLSTM": bc_lstm,
     "DialogueRNN": dialogue_rnn,

@@ -24,6 +24,7 @@ CASES = {
     "no-tfe": small(3, use_tfe=False),
     "causal-local": small(3, causal=True),
     "causal-global": small(1, causal=True, context="global"),
+    "two-pass": MODELS["two-pass"](3, width=5),
     "utterance": UtteranceClassifier(3),
     "bc-lstm": BcLSTM(1, hidden=5),
     "bc-lstm-att": BcLSTM(3, hidden=5, attention=True),
