@@ -10,6 +10,7 @@ import numpy as np
 from benchmarks.measure import Result, seconds, steady
 from benchmarks.workloads import as_dataset, dialogues, utterances
 from bieru_jax import BiERU, Predictor
+from bieru_jax.cli.process import keep_freed_memory
 from bieru_jax.data.conversations import Conversations
 from bieru_jax.devices import Layout, bfloat16_is_faster, initial_weights
 from bieru_jax.encoders.pretrained import load_pretrained
@@ -37,6 +38,7 @@ def _task(data: Conversations, classes: int) -> Task:
 
 
 def _epochs(stage: Stage, repeats: int) -> Result:
+    keep_freed_memory()  # as `bieru train` does
     state, constants = stage.layout.replicate(stage.start(0))
 
     def run() -> None:

@@ -196,7 +196,17 @@ class Suite:
 
 GROUPS: dict[str, Callable[[Suite], Iterator[Row]]] = {
     name: getattr(Suite, name)
-    for name in "epochs commands inference baselines encoders fine_tuning predicting latency shapes".split()
+    for name in [
+        "epochs",
+        "commands",
+        "inference",
+        "baselines",
+        "encoders",
+        "fine_tuning",
+        "predicting",
+        "latency",
+        "shapes",
+    ]
 }
 
 

@@ -158,7 +158,7 @@ def random_key(words: Any) -> jax.Array:
 
 
 @cache
-def _initialiser(module: Any) -> Any:
+def initialiser(module: Any) -> Any:
     def init(words: jax.Array, *inputs: Any) -> Any:
         return module.init(random_key(words), *inputs)
 
@@ -167,4 +167,4 @@ def _initialiser(module: Any) -> Any:
 
 
 def initial_weights(module: Any, seed: int, *inputs: Any) -> Any:
-    return to_host(_initialiser(module)(np.array([0, seed], np.uint32), *inputs))
+    return to_host(initialiser(module)(np.array([0, seed], np.uint32), *inputs))

@@ -94,8 +94,9 @@ def labelling_program(labeller: Labeller, layout: Layout, emotion: bool) -> Any:
     return layout.jit(label)
 
 
-def shapes_for(lengths: np.ndarray, layout: Layout) -> list[tuple[int, int]]:
-    return labelling_shapes(lengths, len(layout) * (1024 if layout.on_cpu else 16_384), len(layout))
+def shapes_for(lengths: np.ndarray, layout: Layout, shape_cost: int = 1) -> list[tuple[int, int]]:
+    budget = len(layout) * (512 if layout.on_cpu else 16_384)
+    return labelling_shapes(lengths, budget, len(layout), shape_cost)
 
 
 def label(

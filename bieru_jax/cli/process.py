@@ -14,7 +14,7 @@ from bieru_jax.progress import log
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
-def _keep_freed_memory() -> None:
+def keep_freed_memory() -> None:
     """XLA allocates its scratch memory in every call, and glibc would fault it in afresh."""
     with suppress(AttributeError, OSError, TypeError):  # other C libraries have no mallopt
         mallopt = ctypes.CDLL(None).mallopt
@@ -42,7 +42,7 @@ def prepare() -> None:
     os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
-    _keep_freed_memory()
+    keep_freed_memory()
     gc.set_threshold(100_000)  # imports and tracing make many objects and few cycles
     _use_compilation_cache()
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+SHAPE_COST = 600  # padded turns an epoch that take as long, over a run, as one more compilation
 MOST_TURNS = 16_384  # a training batch of very long dialogues takes fewer of them
 
 
@@ -76,7 +77,7 @@ class TrainingBatches:
         longest = np.sort(lengths)[::-1][:: self.batch_size]  # of each batch
         if self._rows(longest[0]) < self.batch_size:
             longest = lengths
-        self.turns = padded_lengths(longest, max(0.05 * longest.sum(), 300 / self.batch_size))
+        self.turns = padded_lengths(longest, SHAPE_COST / self.batch_size)
 
     def _rows(self, turns: int) -> int:
         return max(1, min(self.batch_size, MOST_TURNS // int(turns)))
@@ -96,10 +97,16 @@ class TrainingBatches:
         return [grids[i] for i in rng.permutation(len(grids))]
 
 
-def labelling_shapes(lengths: np.ndarray, budget: int, devices: int) -> list[tuple[int, int]]:
-    """Shapes from a small fixed family, so that a stream of requests soon stops compiling."""
+def labelling_shapes(
+    lengths: np.ndarray, budget: int, devices: int, shape_cost: int = 1
+) -> list[tuple[int, int]]:
+    """Shapes of about `budget` turns from a small fixed family, so that a stream of requests soon
+    stops compiling. A further shape must save `shape_cost` batches."""
     rounded = 1 << np.ceil(np.log2(np.maximum(lengths, 8))).astype(int)
-    turns = padded_lengths(rounded, 8 * budget)
+    if rounded.sum() > 2 * budget:  # enough work to be worth finer lengths
+        step = np.maximum(4, rounded // 8)
+        rounded = -(-lengths // step) * step
+    turns = padded_lengths(rounded, shape_cost * budget)
     counts = np.bincount(np.searchsorted(turns, lengths)).tolist()
     return [
         (rows_per_batch(count, max(1, budget // length), devices), length)

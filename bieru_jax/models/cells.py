@@ -26,10 +26,11 @@ def _lstm(state: Arrays, _: Arrays, products: Arrays, x: Array) -> Arrays:
 
 def gru(state: Array, from_state: Array, from_input: Array) -> Array:
     """One GRU update, given the two products of width 3 × hidden."""
-    reset, keep, candidate = jnp.split(from_input, 3, -1)
-    own_reset, own_keep, own_candidate = jnp.split(from_state, 3, -1)
-    candidate = jnp.tanh(candidate + sigmoid(reset + own_reset) * own_candidate)
-    return candidate + sigmoid(keep + own_keep) * (state - candidate)
+    gates, candidate = jnp.split(from_input, [2 * state.shape[-1]], -1)
+    own_gates, own_candidate = jnp.split(from_state, [2 * state.shape[-1]], -1)
+    reset, keep = jnp.split(sigmoid(gates + own_gates), 2, -1)
+    candidate = jnp.tanh(candidate + reset * own_candidate)
+    return candidate + keep * (state - candidate)
 
 
 _LSTM = Cell(lambda state, *_: state[:1], _lstm)

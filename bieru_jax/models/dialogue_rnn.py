@@ -22,12 +22,12 @@ def _own_last_turn(speakers: Array) -> Array:
 
 def _recall(state: Arrays, past: Arrays, query: Array, place: Arrays) -> Arrays:
     (all_g, all_q), (turn, own_last) = past, place
-    q = all_q.at[own_last, jnp.arange(len(own_last))].get(
+    q = all_q.at[jnp.arange(len(own_last)), own_last].get(
         mode="promise_in_bounds", unique_indices=True
     )
-    row = jnp.arange(len(all_g))[None]
-    weights = masked_softmax((all_g * query[None]).sum(-1).T, (row > 0) & (row <= turn))
-    c = (weights.T[..., None] * all_g).sum(0)
+    row = jnp.arange(all_g.shape[1])[None]
+    weights = masked_softmax(jnp.einsum("btw,bw->bt", all_g, query), (row > 0) & (row <= turn))
+    c = jnp.einsum("bt,btw->bw", weights, all_g)
     return state[0], q, q, c
 
 

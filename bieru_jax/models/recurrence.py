@@ -21,7 +21,7 @@ class Cell(NamedTuple):
 
     `read(state, past, cue, place)` gives an operand [batch, width] for each weight, and
     `update(state, operands, products, x)` gives the next state. `past` is None unless the cell
-    `recalls`: then it is the start and every state since, followed by rows that must be ignored.
+    `recalls`: then it is [batch, turns + 1, width]: the start, every state since, and filler.
     Neither function may close over a traced value.
     """
 
@@ -47,11 +47,11 @@ def _forward(
         if not cell.recalls:
             return (state, None), (state, None, products)
         past = jax.tree.map(
-            lambda a, s: lax.dynamic_update_index_in_dim(a, s, turn, 0), past, state
+            lambda a, s: lax.dynamic_update_index_in_dim(a, s, turn, 1), past, state
         )
         return (state, past), (state, operands, products)
 
-    past = jax.tree.map(lambda s: jnp.broadcast_to(s, (turns + 1, *s.shape)), start)
+    past = jax.tree.map(lambda s: jnp.repeat(s[:, None], turns + 1, 1), start)
     items = (jnp.arange(1, turns + 1), inputs, cues, places)
     (_, past), (states, *saved) = lax.scan(step, (start, past if cell.recalls else None), items)
     return states, (weights, start, states, past, inputs, cues, places, *saved)
@@ -70,7 +70,7 @@ def _backward(cell: Cell, saved: Any, d_states: Any) -> tuple[Any, ...]:
         (d_next, d_past), (turn, pull, state, cue, place, d_output) = carry, item
         total = _add(d_next, d_output)
         if cell.recalls:
-            total = _add(total, jax.tree.map(lambda a: a[turn], d_past))
+            total = _add(total, jax.tree.map(lambda a: a[:, turn], d_past))
         d_state, d_operands, d_products, _ = pull(total)
         d_operands = _add(d_operands, tuple(map(jnp.matmul, d_products, transposed)))
         pull_read = jax.vjp(lambda *at: cell.read(*at, place), state, past, cue)[1]
@@ -81,7 +81,7 @@ def _backward(cell: Cell, saved: Any, d_states: Any) -> tuple[Any, ...]:
     zeros = jax.tree.map(jnp.zeros_like, (start, past))
     (d_start, d_past), (totals, d_cues) = lax.scan(step, zeros, items, reverse=True)
     if cell.recalls:
-        d_start = _add(d_start, jax.tree.map(lambda a: a[0], d_past))
+        d_start = _add(d_start, jax.tree.map(lambda a: a[:, 0], d_past))
     _, _, d_products, d_inputs = jax.vmap(lambda pull, total: pull(total))(pulls, totals)
     d_weights = tuple(map(partial(jnp.einsum, "tbi,tbo->io"), operands, d_products))
     return d_weights, d_start, d_inputs, d_cues, None

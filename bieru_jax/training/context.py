@@ -1,5 +1,6 @@
 """Training a context model on stored utterance vectors."""
 
+from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
@@ -9,10 +10,18 @@ from jax import Array
 
 from bieru_jax.data.batching import Batch, TrainingBatches, gather
 from bieru_jax.data.conversations import Conversations
-from bieru_jax.devices import Layout, compile_together, initial_weights
+from bieru_jax.devices import Layout, compile_together, initial_weights, initialiser
 from bieru_jax.labeller import Labeller, Weights, label, labelling_program, shapes_for
 from bieru_jax.recipes import Schedule
-from bieru_jax.training.steps import Knobs, State, adam, dropout_rngs, first_state, update
+from bieru_jax.training.steps import (
+    Knobs,
+    State,
+    adam,
+    dropout_rngs,
+    first_state,
+    update,
+    zeros_like,
+)
 from bieru_jax.training.task import Task, loss_sums
 
 
@@ -55,35 +64,44 @@ class ContextStage:
         self.columns = data.train.features, labeller.speakers(data.train), task.targets(data.train)
         self.plan = labelled_batches(data.train, schedule.batch_size, layout)
         # One set of shapes for both, so that scoring the test split compiles nothing.
-        self.shapes = shapes_for(
-            np.concatenate([data.validation.lengths, data.test.lengths]), layout
-        )
+        lengths = np.concatenate([data.validation.lengths, data.test.lengths])
+        self.shapes = shapes_for(lengths, layout, shape_cost=16)
         self._step = context_step(labeller, layout)
 
     def blank(self, shape: tuple[int, int]) -> Batch:
         return gather(np.zeros(shape, int), *self.columns)
 
-    def start(self, seed: int) -> tuple[State, Any]:
+    def _example(self) -> tuple[Any, ...]:
         features, mask, speakers, _ = self.blank((1, 1))
         width = jax.eval_shape(self.labeller.inputs, self.fixed, features).shape[-1]
-        inputs = np.zeros((1, 1, width), np.float32), mask, speakers
-        params = initial_weights(self.labeller.model, seed, *inputs)["params"]
+        return np.zeros((1, 1, width), np.float32), mask, speakers
+
+    def _start(self, variables: Any, seed: int) -> tuple[State, Any]:
         steps = len(self.batches(np.random.default_rng(0)))
         knobs = Knobs.of(self.schedule, seed, steps, self.task.class_weights)
-        return first_state(params, adam, knobs), (knobs, self.fixed)
+        return first_state(variables["params"], adam, knobs), (knobs, self.fixed)
+
+    def start(self, seed: int) -> tuple[State, Any]:
+        return self._start(initial_weights(self.labeller.model, seed, *self._example()), seed)
+
+    def _programs(self) -> Iterator[tuple[Any, tuple[Any, ...]]]:
+        init, arguments = (
+            initialiser(self.labeller.model),
+            (np.zeros(2, np.uint32), *self._example()),
+        )
+        yield init, arguments
+        start = self._start(zeros_like(init.eval_shape(*arguments)), 0)
+        split, (state, constants) = self.layout.split, self.layout.replicate(start)
+        for shape in self.plan.shapes():
+            yield self._step, (state, constants, split(self.blank(shape)))
+        program = labelling_program(self.labeller, self.layout, True)
+        for shape in self.shapes:
+            batch = split(self.blank(shape)._replace(targets=None))
+            yield program, ({**constants[1], "context": state.params}, batch)
 
     def compile(self) -> None:
         """Compile every shape side by side, once for all the seeds that use this stage."""
-        split, (state, constants) = self.layout.split, self.layout.replicate(self.start(0))
-        program = labelling_program(self.labeller, self.layout, True)
-        weights = {**constants[1], "context": state.params}
-        compile_together(
-            [(self._step, (state, constants, split(self.blank(s)))) for s in self.plan.shapes()]
-            + [
-                (program, (weights, split(self.blank(s)._replace(targets=None))))
-                for s in self.shapes
-            ]
-        )
+        compile_together(self._programs())
 
     def batches(self, rng: np.random.Generator) -> list[np.ndarray]:
         return self.plan.epoch(rng)

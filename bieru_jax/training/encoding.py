@@ -21,7 +21,6 @@ from bieru_jax.training.task import Task
 from bieru_jax.training.utterances import UtteranceStage
 from bieru_jax.trees import Stored, digest
 
-
 INPUT_SPREAD = 0.5  # the standard deviation that each feature is scaled to
 
 

@@ -70,10 +70,13 @@ def adamw(knobs: Knobs) -> optax.GradientTransformation:
     )
 
 
+def zeros_like(shapes: Any) -> Any:
+    return jax.tree.map(lambda shape: np.zeros(shape.shape, shape.dtype), shapes)
+
+
 def first_state(params: Any, optimizer: Optimizer, knobs: Knobs) -> State:
     """On the host. Both optimisers start from zeros, so nothing need be compiled to make them."""
-    shapes = jax.eval_shape(optimizer(knobs).init, params)
-    zeros = jax.tree.map(lambda shape: np.zeros(shape.shape, shape.dtype), shapes)
+    zeros = zeros_like(jax.eval_shape(optimizer(knobs).init, params))
     average = params if knobs.average_steps else None
     return State(params, zeros, average, np.uint32(0), np.zeros(2, np.float32))
 
