@@ -147,7 +147,7 @@ class Suite:
                 )
 
     def _trained(self, name: str, *options: Any) -> Path:
-        """A run with the default encoder and model; one short epoch, as weights do not affect speed."""
+        """A run with the default encoder and model, barely trained: speed does not depend on it."""
         sample = Path(workloads.__file__).parent.parent / "examples" / "chats.csv"
         short = ["--finetune", "none", "--epochs", 1, "--out", self.scratch / name]
         command([*BIERU, "train", "--dataset", sample, *short, *options], self.scratch / "cache")

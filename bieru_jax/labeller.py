@@ -17,6 +17,7 @@ from bieru_jax.evaluation.calibration import probabilities
 from bieru_jax.models import MODELS, ContextModel
 from bieru_jax.models.bieru import ERUState
 from bieru_jax.models.layers import Dropout
+from bieru_jax.progress import log
 from bieru_jax.recipes import Recipe
 
 Weights = dict[str, Any]  # "context", and where the recipe has them "seov" and "scaling"
@@ -75,6 +76,8 @@ class Labeller:
                 f"This {name} needs to know who speaks, and the data has no speakers. Add a "
                 "speaker column, name it with --speaker-column, or use --model bieru-lc."
             )
+        if self.model.uses_speakers and not any(data.speakers or ()):
+            log.info("The data names no speakers, so two are taken to alternate.")
         if self.model.attends and data.lengths[longest] > limits.ATTENTION_TURNS:
             raise BieruError(
                 f"Dialogue {data.ids[longest]!r} has {data.lengths[longest]:,} turns, and {name} "
@@ -82,7 +85,8 @@ class Labeller:
             )
 
     def speakers(self, data: Conversations) -> np.ndarray | None:
-        return data.speaker_codes if self.model.uses_speakers else None
+        named = self.model.uses_speakers and any(data.speakers or ())
+        return data.speaker_codes if named else None
 
 
 @cache
@@ -108,7 +112,7 @@ def label(
     emotion: bool = False,
     shapes: list[tuple[int, int]] | None = None,
 ) -> list[np.ndarray]:
-    """Raw outputs [turns, outputs] for `data.features`, and with `emotion` the head's inputs too."""
+    """Raw outputs [turns, outputs] for `data.features`; with `emotion`, the head's inputs too."""
     vectors, speakers = data.features, labeller.speakers(data)
     assert vectors is not None
     program = labelling_program(labeller, layout, emotion)

@@ -5,8 +5,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
+from flax.errors import FlaxError
 
+from bieru_jax.data.batching import Batch
 from bieru_jax.data.conversations import Conversations
 from bieru_jax.data.tables import Table, read_table
 from bieru_jax.devices import Layout
@@ -51,7 +54,7 @@ class Predictor:
         settings = folder.settings()
         try:
             return cls._load(folder, settings, seed, precision)
-        except (KeyError, TypeError, ValueError, AttributeError, IndexError) as error:
+        except (KeyError, TypeError, ValueError, AttributeError, IndexError, FlaxError) as error:
             raise folder.damaged("run.json") from error
 
     @classmethod
@@ -78,8 +81,10 @@ class Predictor:
         readout = Readout(**(notes if len(names) == 1 else folder.metrics())["readout"])
         labels = tuple(map(str, settings["labels"])) if settings["labels"] else None
         labeller = Labeller.of(recipe, labels)
-        if labeller.model.num_outputs != len(members[0][1]["context"]["head"]["bias"]):
-            raise ValueError("the labels do not fit the weights")
+        width = shared.network.width if shared else settings["feature_width"]
+        # Traces the model, so that settings which do not fit the weights are refused here.
+        one_turn = np.zeros((1, 1, width), np.float32), np.ones((1, 1), bool), np.zeros((1, 1), int)
+        jax.eval_shape(labeller.apply, members[0][1], Batch(*one_turn, None))
         return cls(
             labeller, members, readout, labels, settings["attr"], settings["feature_width"], layout
         )

@@ -68,7 +68,7 @@ PAPER = {
     ("meld", "emotion"): _table_two(0.7, 5e-4, 1e-3),
     ("meld", "sentiment"): _table_two(0.7, 5e-4, 1e-3),
 }
-CONTEXT = Schedule(3e-3, 1, 40, 0.3, 1e-4, patience=5, average_epochs=2, input_dropout=0.5)
+CONTEXT = Schedule(1e-3, 1, 40, 0.3, 1e-4, patience=5, average_epochs=2, input_dropout=0.5)
 TEXTCNN = Schedule(2e-3, 512, 6, 0.2, 0.01)
 FINE_TUNING = Schedule(1e-4, 512, 3, 0.1, 0.01)
 JOINT = Schedule(2e-5, 1, 1, 0.1, 0.01)
@@ -132,10 +132,13 @@ def _context(dataset: Dataset, model: str, fine_tuned: bool) -> Schedule:
     schedule = replace(CONTEXT, batch_size=max(1, round(turns_per_step / train.lengths.mean())))
     if train.features is not None and train.features.shape[1] < 50:
         schedule = replace(schedule, input_dropout=0.0)  # so few features are not redundant
-    if train.turn_count < ENOUGH_TURNS:
-        schedule = replace(schedule, patience=10)
-    gentle = not model.startswith("bieru") and (fine_tuned or model != "two-pass")
-    return replace(schedule, learning_rate=1e-3) if gentle else schedule
+    if not fine_tuned:
+        rate = 3e-3 if model.startswith(("bieru", "two-pass")) else schedule.learning_rate
+        return replace(schedule, learning_rate=rate, patience=12, average_epochs=4)
+    # A trained encoder's vectors are easy to overfit, so these are gentler.
+    patience = 12 if train.turn_count < ENOUGH_TURNS else schedule.patience
+    dropout = 0.5 if model.startswith("bieru") else schedule.dropout
+    return replace(schedule, patience=patience, dropout=dropout)
 
 
 def choose_recipe(options: TrainOptions, dataset: Dataset) -> Recipe:

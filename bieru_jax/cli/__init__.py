@@ -28,7 +28,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         command = tyro.extras.subcommand_cli_from_dict(
             COMMANDS,
             prog="bieru",
-            description="Label the emotion of each turn in a conversation. --version prints the version.",
+            description=f"Label the emotion of each turn in a conversation. Version {__version__}.",
             args=arguments or ["--help"],
             config=(tyro.conf.FlagCreatePairsOff, tyro.conf.DisallowNone),
         )

@@ -139,7 +139,7 @@ def _load(name: str) -> TextEncoder:
 
 
 def load_pretrained(name: str) -> TextEncoder:
-    """Load a Hugging Face id or a folder that holds config.json, model.safetensors and a tokenizer."""
+    """Load a Hugging Face id, or a folder with config.json, model.safetensors and a tokenizer."""
     try:
         return _load(name)
     except (OSError, ValueError, KeyError, SafetensorError) as error:

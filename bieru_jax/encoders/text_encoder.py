@@ -106,7 +106,7 @@ class TextEncoder:
         return vectors
 
     def encode(self, texts: Sequence[str]) -> tuple[np.ndarray, int]:
-        """[len(texts), width] vectors, and how many texts were cut. Equal texts are encoded once."""
+        """[len(texts), width] vectors, and how many texts were cut. Repeats are encoded once."""
         distinct: dict[str, int] = {}
         which = [distinct.setdefault(text, len(distinct)) for text in texts]
         tokens = tokenize(self.tokenizer, list(distinct))

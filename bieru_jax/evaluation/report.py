@@ -16,8 +16,8 @@ from bieru_jax.evaluation.labelled import Labelled
 from bieru_jax.evaluation.metrics import confusion
 from bieru_jax.evaluation.summary import summarise
 from bieru_jax.files import whole_file
+from bieru_jax.limits import PAGE_TURNS
 
-PAGE_TURNS = 20_000
 LISTED_MISTAKES = 10
 
 _STAGES = {"encoder_history": "Encoder", "history": "Context model", "joint_history": "Joint"}

@@ -1,19 +1,17 @@
 """A whole run, from the user's options to a finished folder."""
 
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import jax
-import numpy as np
 
 from bieru_jax.data.conversations import Dataset
 from bieru_jax.data.sources import load_source
-from bieru_jax.devices import Layout, share
+from bieru_jax.devices import share
 from bieru_jax.encoders.text_encoder import TextEncoder
-from bieru_jax.labeller import Labeller, Weights
+from bieru_jax.labeller import Labeller
 from bieru_jax.options import TrainOptions
 from bieru_jax.progress import log
 from bieru_jax.recipes import Recipe, choose_recipe
@@ -22,16 +20,10 @@ from bieru_jax.training import results
 from bieru_jax.training.context import ContextStage
 from bieru_jax.training.encoding import (
     data_fingerprint,
-    encoded_dataset,
-    input_weights,
     starting_encoder,
-    trained_encoder,
 )
-from bieru_jax.training.joint import JointStage
-from bieru_jax.training.loop import DivergedError, Fit, Keeper, fit
-from bieru_jax.training.seeds import each_seed, layouts_for
-from bieru_jax.training.task import Task
-from bieru_jax.trees import Stored
+from bieru_jax.training.loop import Keeper
+from bieru_jax.training.stages import Stages
 
 
 @dataclass(frozen=True)
@@ -73,102 +65,9 @@ def _settings(
     }
 
 
-class _Run:
-    """The stages of one run. Each finished one is stored, and found again on resuming."""
-
-    def __init__(self, folder: RunFolder, dataset: Dataset, recipe: Recipe, keeper: Keeper) -> None:
-        self.folder, self.recipe, self.keeper = folder, recipe, keeper
-        self.labeller, self.task = Labeller.of(recipe, dataset.labels), Task.of(dataset, recipe)
-        self.encoder: TextEncoder | None = None
-        self.seov: Any = None
-        self.metrics: dict[str, Any] = {}
-        self.stages: dict[Layout, ContextStage] = {}
-
-    def encode(self, start: TextEncoder) -> None:
-        stored = share(lambda: self.folder.find("encoder"))
-        if stored is None:
-            stored = trained_encoder(start, self.task, self.recipe, self.keeper)
-            share(partial(self.folder.save, "encoder", stored))
-        share(partial(self.folder.drop_checkpoints, "encoder"))
-        self.encoder, self.seov = (
-            TextEncoder.restore(stored, start.layout),
-            stored.arrays.get("seov"),
-        )
-        dataset, cut = encoded_dataset(self.encoder, self.task.dataset)
-        self.encoder.report_cut(cut)
-        self.task, self.metrics["cut_utterances"] = replace(self.task, dataset=dataset), cut
-        if "history" in stored.notes:
-            self.metrics["encoder_history"] = stored.notes["history"]
-
-    def _member(
-        self, stage: ContextStage, weights: Weights, notes: dict[str, Any], tuned: Any = None
-    ) -> Stored:
-        """One seed as it is stored, with its raw outputs on validation and test."""
-        splits = {"validation": self.task.dataset.validation, "test": self.task.dataset.test}
-        arrays: dict[str, Any] = {"weights": weights}
-        if tuned is not None and self.encoder:
-            arrays["encoder"] = tuned
-            encoder = replace(self.encoder.with_params(tuned), layout=stage.layout)
-            splits = {
-                name: replace(data, features=encoder.encode(data.texts or [])[0])
-                for name, data in splits.items()
-            }
-        placed = stage.layout.replicate(weights)
-        arrays["validation"] = stage.label(placed, splits["validation"])[0]
-        arrays["test"], emotion = stage.label(placed, splits["test"])
-        arrays["emotion"] = emotion.clip(-6e4, 6e4).astype(np.float16)
-        return Stored(
-            arrays, notes | {"readout": asdict(self.task.calibrated(arrays["validation"]))}
-        )
-
-    def _train_seed(self, seed: int, layout: Layout) -> Stored:
-        stage, notes = self.stages[layout], dict[str, Any](seed=seed)
-
-        def attempt(stage: Any, name: str) -> Fit | None:
-            try:
-                return fit(stage, seed, name, self.keeper)
-            except DivergedError as error:
-                notes["diverged"] = str(error)
-                if error.fit is None and "history" not in notes:
-                    raise
-                return error.fit
-
-        result = attempt(stage, f"seed-{seed}")
-        assert result
-        weights = {**stage.fixed, "context": result.params}
-        notes |= {"history": result.history, "best_epoch": result.best_epoch}
-        if self.recipe.finetune == "joint" and self.encoder and "diverged" not in notes:
-            joint = JointStage(self.encoder, stage, weights, self.recipe.joint)
-            if result := attempt(joint, f"seed-{seed}-joint"):
-                notes |= {"joint_history": result.history, "best_epoch": result.best_epoch}
-                return self._member(
-                    stage, weights | result.params["labeller"], notes, result.params["encoder"]
-                )
-        return self._member(stage, weights, notes)
-
-    def train(self, seeds: list[int]) -> list[Stored]:
-        found = {seed: share(partial(self.folder.find, f"seed-{seed}")) for seed in seeds}
-        members = {seed: member for seed, member in found.items() if member}
-        if missing := [seed for seed in seeds if seed not in members]:
-            fixed = input_weights(self.labeller, self.task, self.recipe, self.seov)
-            layouts = layouts_for(self.recipe.context.batch_size, len(missing))
-            if self.recipe.finetune == "joint":  # each seed would hold an encoder's memory
-                layouts = [Layout.everywhere()]
-            for layout in dict.fromkeys(layouts):
-                self.stages[layout] = ContextStage(
-                    self.labeller, fixed, self.task, self.recipe.context, layout
-                )
-                self.stages[layout].compile()
-            with closing(
-                each_seed(self._train_seed, missing, layouts, self.keeper.stop)
-            ) as trained:
-                for member in trained:
-                    members[member.notes["seed"]] = member
-                    share(partial(self.folder.save, f"seed-{member.notes['seed']}", member))
-        return [members[seed] for seed in seeds]
-
-
-def run_training(options: TrainOptions, source: Any = None) -> TrainedRun:
+def run_training(
+    options: TrainOptions, source: Any = None, context_stage: type[ContextStage] = ContextStage
+) -> TrainedRun:
     """Train as `options` say, on `source` if that is given in place of `options.dataset`."""
     if options.out and not options.resume:
         share(RunFolder(options.out).check_free)
@@ -183,7 +82,8 @@ def run_training(options: TrainOptions, source: Any = None) -> TrainedRun:
 
     with ExitStack() as held:
         share(lambda: held.enter_context(folder.claim(settings, options.resume)))
-        run = _Run(folder, dataset, recipe, Keeper(folder, options.checkpoint_every))
+        keeper = Keeper(folder, options.checkpoint_every)
+        run = Stages(folder, dataset, recipe, keeper, context_stage)
         if encoder:
             run.encode(encoder)
             del encoder

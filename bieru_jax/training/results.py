@@ -21,8 +21,9 @@ def describe(dataset: Dataset, recipe: Recipe, devices: int) -> str:
     splits = (dataset.train, dataset.validation, dataset.test)
     sizes = " / ".join(f"{split.turn_count:,}" for split in splits)
     return (
-        f"{recipe.name} on {dataset.name} ({dataset.attr}), encoder {recipe.encoder}; {sizes} turns "
-        f"to train / validate / test; {devices} {jax.default_backend()} device{'s' * (devices > 1)}."
+        f"{recipe.name} on {dataset.name} ({dataset.attr}); encoder {recipe.encoder}, fine-tuning "
+        f"{recipe.finetune}; {sizes} turns to train / validate / test; "
+        f"{devices} {jax.default_backend()} device{'s' * (devices > 1)}."
     )
 
 

@@ -1,0 +1,70 @@
+"""Training one row of a results table."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from statistics import mean, stdev
+from typing import Any
+
+from bieru_jax.options import TrainOptions
+from bieru_jax.training.context import ContextStage
+from bieru_jax.training.pipeline import TrainedRun, run_training
+
+
+class PeekingStage(ContextStage):
+    """Also records each epoch's test scores, to show what choosing on them would have claimed.
+
+    The loop still chooses by validation: it never reads the extra key.
+    """
+
+    def validate(self, params: Any, constants: Any) -> dict[str, Any]:
+        test = self.task.dataset.test
+        raw = self.label({**constants[1], "context": params}, test)[0]
+        return super().validate(params, constants) | {"peeked": self.task.validate(raw, test)}
+
+
+@dataclass
+class Lab:
+    """Rows are run folders named after their options, so a second call resumes or reads them."""
+
+    folder: Path
+    shared: dict[str, Any]
+    done: dict[str, TrainedRun] = field(default_factory=dict)
+
+    def run(self, **options: Any) -> TrainedRun:
+        words = (f"{key}-{value}" for key, value in sorted(options.items()))
+        name = re.sub(r"[^\w.-]", "-", "_".join(words))
+        if name not in self.done:
+            chosen = TrainOptions(**options | self.shared, out=self.folder / name, resume=True)
+            self.done[name] = run_training(chosen, context_stage=PeekingStage)
+        return self.done[name]
+
+
+def seeds_of(run: TrainedRun) -> list[dict[str, Any]]:
+    return run.metrics.get("seeds", [run.metrics])
+
+
+def _shown(values: list[float | None], score: str, spread: bool = True) -> str:
+    known = [value for value in values if value is not None]
+    if len(known) < len(values):
+        return "undefined"
+    scale, digits = (1, 3) if score == "pearson_r" else (100, 1)
+    deviation = f" ± {scale * stdev(known):.{digits}f}" if spread and len(known) > 1 else ""
+    return f"{scale * mean(known):.{digits}f}{deviation}"
+
+
+def measured(run: TrainedRun, score: str = "weighted_f1", split: str = "test") -> str:
+    """The mean and deviation over seeds, with each one's epoch chosen on validation."""
+    return _shown([seed[split][score] for seed in seeds_of(run)], score)
+
+
+def chosen_on_test(run: TrainedRun, score: str = "weighted_f1") -> str:
+    """The mean over seeds of the best test score of any epoch: not a result."""
+    peeks = [[e["validation"]["peeked"][score] for e in seed["history"]] for seed in seeds_of(run)]
+    best = [max((value for value in peek if value is not None), default=None) for peek in peeks]
+    return _shown(best, score, spread=False)
+
+
+def per_class(run: TrainedRun) -> list[str]:
+    tables = [seed["test"]["per_class"] for seed in seeds_of(run)]
+    return [_shown([t[label]["f1"] for t in tables], "f1", spread=False) for label in tables[0]]
