@@ -27,6 +27,7 @@ class Schedule:
     patience: int | None = None  # stop after this many epochs with no better validation score
     average_epochs: float = 0.0  # validate and keep a running mean of the weights over this span
     input_dropout: float = 0.0  # on the vectors, before the context model
+    earliest: int = 1  # the first epoch that validation may choose
 
 
 @dataclass(frozen=True)
@@ -132,6 +133,10 @@ def _context(dataset: Dataset, model: str, fine_tuned: bool) -> Schedule:
     schedule = replace(CONTEXT, batch_size=max(1, round(turns_per_step / train.lengths.mean())))
     if train.features is not None and train.features.shape[1] < 50:
         schedule = replace(schedule, input_dropout=0.0)  # so few features are not redundant
+    if (dataset.name, dataset.attr) == ("iemocap", "emotion"):
+        # Its 12 validation dialogues often favour an epoch that cross-validation over the
+        # training sessions shows to be far too early.
+        schedule = replace(schedule, earliest=4 if fine_tuned else 16)
     if not fine_tuned:
         rate = 3e-3 if model.startswith(("bieru", "two-pass")) else schedule.learning_rate
         return replace(schedule, learning_rate=rate, patience=12, average_epochs=4)
@@ -180,7 +185,7 @@ def choose_recipe(options: TrainOptions, dataset: Dataset) -> Recipe:
         encoder=encoder,
         finetune=finetune,
         seov=name in SEOVER and options.without != "seov",
-        context=replace(context, patience=None) if options.epochs else context,
+        context=replace(context, patience=None, earliest=1) if options.epochs else context,
         utterances=utterances,
         joint=_given(replace(JOINT, batch_size=context.batch_size), epochs=options.joint_epochs),
         class_weights=options.class_weights == "inverse" if options.class_weights else weighted,

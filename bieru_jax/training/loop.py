@@ -37,10 +37,12 @@ class Stage(Protocol):
 class Fit(NamedTuple):
     params: Any  # of the best epoch, on the host
     history: list[dict[str, Any]]
+    earliest: int
 
     @property
     def best_epoch(self) -> int:
-        return max(self.history, key=lambda entry: merit(entry["validation"]))["epoch"]
+        eligible = self.history[self.earliest - 1 :] or self.history[-1:]
+        return max(eligible, key=lambda entry: merit(entry["validation"]))["epoch"]
 
 
 class DivergedError(BieruError):
@@ -105,11 +107,12 @@ def _describe(name: str, entry: dict[str, Any]) -> str:
 def fit(stage: Stage, seed: int, name: str, keeper: Keeper) -> Fit:
     """Train a stage. An epoch depends only on the state, the seed and its own number, so a run
     that is resumed repeats an unbroken one exactly."""
-    layout, (state, constants), result = stage.layout, stage.start(seed), Fit(None, [])
+    layout, (state, constants) = stage.layout, stage.start(seed)
+    result = Fit(None, [], stage.schedule.earliest)
     if stored := keeper.restore(name, layout):
         leaves = stored.arrays["state"]
         state = jax.tree.structure(state).unflatten(leaves[str(i)] for i in range(len(leaves)))
-        result = Fit(stored.arrays["best"], stored.notes["history"])
+        result = result._replace(params=stored.arrays["best"], history=stored.notes["history"])
         log.info(f"Resuming {name} after epoch {len(result.history)}.")
         del stored, leaves
     state, constants = layout.replicate((state, constants))
