@@ -1,7 +1,8 @@
-"""Time and peak memory on large inputs, through the command, with the TextCNN."""
+"""Time and peak memory on large inputs, through the command; with the TextCNN unless stated."""
 
 import tempfile
 from collections.abc import Iterable, Iterator
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 import tyro
 
 from benchmarks.measure import BIERU, command
+from benchmarks.workloads import BASE
 from bieru_jax.data.benchmarks import load_benchmark
 from bieru_jax.data.tables import write_table
 from experiments.tables import hardware, markdown, save_json
@@ -25,26 +27,17 @@ def _turns(dialogues: Iterable[int]) -> Iterator[dict[str, Any]]:
         }
 
 
-def _iemocap_times(copies: int) -> Iterator[dict[str, Any]]:
+def _iemocap(copies: int = 1, longest: bool = False) -> Iterator[dict[str, Any]]:
+    """Its training split; or its longest dialogue to train on, and two short ones to score."""
     data = load_benchmark("iemocap")
-    train = data.train
-    turns = list(
-        zip(
-            np.repeat(train.ids, train.lengths),
-            train.speakers,
-            train.texts,
-            train.targets,
-            strict=True,
-        )
-    )
-    for copy in range(copies):
-        for name, speaker, text, target in turns:
-            yield {
-                "dialogue_id": f"{name}-{copy}",
-                "speaker": speaker,
-                "text": text,
-                "label": data.labels[int(target)],
-            }
+    by_length = np.argsort(data.train.lengths)
+    splits = dict(zip(by_length[[-1, 0, 1]], ("train", "validation", "test"), strict=True))
+    for copy, dialogue in product(range(copies), splits if longest else by_length):
+        one = data.train.take([dialogue])
+        for speaker, text, target in zip(one.speakers, one.texts, one.targets, strict=True):
+            row = {"dialogue_id": f"{one.ids[0]}-{copy}", "speaker": speaker, "text": text}
+            row["label"] = data.labels[int(target)]
+            yield row | {"split": splits[dialogue]} if longest else row
 
 
 def main(out: Path = Path("runs/benchmarks")) -> None:
@@ -93,8 +86,16 @@ def main(out: Path = Path("runs/benchmarks")) -> None:
                 scratch / f"out.{suffix}",
             )
 
+        write_table(scratch / "longest.jsonl", _iemocap(longest=True))
+        joint = (
+            f"--model seover-bieru --encoder {BASE} --finetune joint --encoder-epochs 1 --epochs 1"
+        )
+        files = "--dataset", scratch / "longest.jsonl", "--out", scratch / "joint"
+        time(
+            "Train BERT-base jointly on IEMOCAP's longest dialogue", "train", *joint.split(), *files
+        )
         train("DailyDialog", "dailydialog", "daily")
-        write_table(scratch / "ten.jsonl", _iemocap_times(10))
+        write_table(scratch / "ten.jsonl", _iemocap(10))
         train("ten times IEMOCAP", scratch / "ten.jsonl", "ten")
         for count in (100_000, 1_000_000):
             predict(f"{count:,} turns, CSV, dialogues of 10", (row // 10 for row in range(count)))

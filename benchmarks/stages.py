@@ -67,9 +67,8 @@ def main(
         time(
             "`bieru report`", lambda: command([*BIERU, "report", run, "--out", scratch / "r.html"])
         )
-    print(
-        f"{hardware()}\n\n{markdown(['Stage', 'Seconds'], [(k, f'{v:.3f}') for k, v in times.items()])}"
-    )
+    rows = [(stage, f"{taken:.3f}") for stage, taken in times.items()]
+    print(f"{hardware()}\n\n{markdown(['Stage', 'Seconds'], rows)}")
     save_json(out / "stages.json", {"hardware": hardware(), "seconds": times})
 
 

@@ -40,7 +40,7 @@ class Chat:
     def add(self, turn: str | dict[str, Any], **columns: Any) -> dict[str, Any]:
         """Label the next turn, given as its text or as a row; the result is as from `predict`."""
         row = {"text": turn} if isinstance(turn, str) else turn
-        return self.answer(turn_from_row(row, ColumnOptions(**columns).columns()))
+        return self.answer(turn_from_row(row, Columns.of(ColumnOptions(**columns))))
 
     def answer(self, turn: Turn) -> dict[str, Any]:
         predictor = self._predictor

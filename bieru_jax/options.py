@@ -3,12 +3,9 @@
 import math
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, get_args
+from typing import Literal, get_args
 
 from bieru_jax.errors import BieruError
-
-if TYPE_CHECKING:
-    from bieru_jax.data.tables import Columns
 
 Precision = Literal["auto", "float32", "bfloat16"]
 Finetune = Literal["none", "separate", "joint"]
@@ -25,12 +22,6 @@ class ColumnOptions:
     """The column with the speakers."""
     order_column: str | None = None
     """A column of numbers or times that orders the turns. Without it, file order does."""
-
-    def columns(self, **others: str | None) -> "Columns":
-        from bieru_jax.data.tables import Columns
-
-        named = self.dialogue_column, self.text_column, self.speaker_column
-        return Columns(*named, order=self.order_column, **others)
 
 
 @dataclass(frozen=True, kw_only=True)

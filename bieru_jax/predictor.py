@@ -11,7 +11,7 @@ from flax.errors import FlaxError
 
 from bieru_jax.data.batching import Batch
 from bieru_jax.data.conversations import Conversations
-from bieru_jax.data.tables import Table, read_table
+from bieru_jax.data.tables import Columns, Table, read_table
 from bieru_jax.devices import Layout
 from bieru_jax.encoders.text_encoder import TextEncoder
 from bieru_jax.errors import BieruError
@@ -144,7 +144,7 @@ class Predictor:
     def predict(self, source: Any, **columns: Any) -> Any:
         """The input rows in order, plus `prediction` and, for classes, `confidence` and
         `p_<label>`: a DataFrame for a DataFrame, and otherwise a list of dicts."""
-        table = read_table(source, ColumnOptions(**columns).columns())
+        table = read_table(source, Columns.of(ColumnOptions(**columns)))
         labelled = self.label(table.conversations)
         if not hasattr(source, "iloc"):
             return list(self.rows(table, labelled))
@@ -162,7 +162,7 @@ class Predictor:
         """A row for each conversation: each emotion's share, the last one, and where it shifts."""
         return list(
             summarise(
-                self.label(read_table(source, ColumnOptions(**columns).columns()).conversations)
+                self.label(read_table(source, Columns.of(ColumnOptions(**columns))).conversations)
             )
         )
 

@@ -52,7 +52,8 @@ class Recipe:
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Recipe":
-        stages = {name: Schedule(**fields[name]) for name in ("context", "utterances", "joint")}
+        names = ("context", "utterances", "joint")
+        stages: dict[str, Any] = {name: Schedule(**fields[name]) for name in names}
         return cls(**(fields | stages))
 
 

@@ -137,13 +137,22 @@ class RunFolder:
     def save(self, name: str, stored: Stored) -> None:
         flat, path = stored.flatten(), self.path.resolve() / name
         flat["sha256"] = np.frombuffer(digest(flat).encode(), np.uint8)
+        draft = path.with_name(f"{path.name}.draft")
+
+        def drop_drafts() -> None:
+            for stale in path.parent.glob(f"{draft.name}*"):
+                shutil.rmtree(stale, ignore_errors=True)
+
         try:
+            drop_drafts()
             with _orbax_lock:
-                # Orbax writes beside `path` and renames. A part is replaced only if it is damaged.
-                _checkpointer().save(path, flat, force=True)
+                _checkpointer().save(draft, flat)
+            # Orbax needs only that this file exists, and writes this machine's path into it.
+            (draft / "commit_success.txt").write_text("")
+            shutil.rmtree(path, ignore_errors=True)  # a part is saved again only if it is damaged
+            draft.rename(path)
         except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError
-            for draft in path.parent.glob(f"{path.name}.orbax*"):
-                shutil.rmtree(draft, ignore_errors=True)
+            drop_drafts()
             cause = getattr(error, "strerror", None) or "the disk is full or read-only"
             raise BieruError(
                 f"Cannot write {self.path / name}: {cause}. Mend that, and repeat the command "

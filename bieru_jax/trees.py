@@ -28,5 +28,5 @@ def digest(arrays: Any, *facts: Any) -> str:
     fingerprint = hashlib.sha256(json.dumps(facts, sort_keys=True).encode())
     for array in jax.tree.leaves(arrays):
         fingerprint.update(f"{array.dtype.name}{list(array.shape)}".encode())
-        fingerprint.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8))
+        fingerprint.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
     return fingerprint.hexdigest()

@@ -80,18 +80,19 @@ class Predict(ColumnOptions, _UsesRun):
             self._stream()
 
     def _stream(self) -> None:
+        from bieru_jax.data.tables import Columns
         from bieru_jax.data.tables.write import json_text
         from bieru_jax.live import Stream
         from bieru_jax.progress import log
 
-        stream = Stream(self.predictor(), self.columns(), self.max_chats)
+        stream = Stream(self.predictor(), Columns.of(self), self.max_chats)
         log.info("Ready for JSON lines.")
         for answer in stream.answers(sys.stdin.buffer):
             sys.stdout.buffer.write(f"{json_text(answer)}\n".encode(errors="backslashreplace"))
             sys.stdout.buffer.flush()
 
     def _label(self, file: Path) -> None:
-        from bieru_jax.data.tables import check_output, read_table, write_table
+        from bieru_jax.data.tables import Columns, check_output, read_table, write_table
         from bieru_jax.evaluation.summary import summarise
 
         page = self.out if self.out and self.out.suffix.lower() == ".html" else None
@@ -100,7 +101,7 @@ class Predict(ColumnOptions, _UsesRun):
             raise BieruError("FILE, --out and --summary must be different files.")
         for path in paths[1:]:
             check_output(path.with_suffix(".csv") if path == page else path)
-        table = read_table(file, self.columns())
+        table = read_table(file, Columns.of(self))
         if page:
             from bieru_jax.evaluation import report
 

@@ -28,9 +28,15 @@ def _use_compilation_cache() -> None:
     folder = cache_dir() / "compiled"
     with suppress(OSError):  # with no place to write, each run compiles for itself
         folder.mkdir(0o700, parents=True, exist_ok=True)  # whoever can write here can run code
-        if not jax.config.jax_compilation_cache_dir:
+        if not os.environ.get("JAX_COMPILATION_CACHE_DIR"):
             jax.config.update("jax_compilation_cache_dir", str(folder))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
+def _drop_late_errors(unraisable: "sys.UnraisableHookArgs") -> None:
+    """After one of Orbax's writes fails, which is reported, the others find its loop closed."""
+    if str(unraisable.exc_value) != "Event loop is closed":
+        sys.__unraisablehook__(unraisable)
 
 
 def prepare() -> None:
@@ -42,6 +48,7 @@ def prepare() -> None:
     os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    sys.unraisablehook = _drop_late_errors
     keep_freed_memory()
     gc.set_threshold(100_000)  # imports and tracing make many objects and few cycles
     _use_compilation_cache()

@@ -1,7 +1,7 @@
 """Dialogues into padded batches of few shapes, since each shape costs a compilation."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,7 @@ MOST_TURNS = 16_384  # a training batch of very long dialogues takes fewer of th
 
 
 class Batch(NamedTuple):
-    features: np.ndarray  # [rows, turns, width]
+    features: Any  # [rows, turns, width]
     mask: np.ndarray
     speakers: np.ndarray | None
     targets: np.ndarray | None  # NaN where there is nothing to learn

@@ -8,7 +8,7 @@ import numpy as np
 
 from bieru_jax.data.benchmarks import ATTRS, load_benchmark
 from bieru_jax.data.conversations import Conversations, Dataset
-from bieru_jax.data.tables import load_dataset, load_labelled
+from bieru_jax.data.tables import Columns, load_dataset, load_labelled
 from bieru_jax.data.tables.labels import class_key
 from bieru_jax.errors import BieruError
 from bieru_jax.options import DataOptions, TrainOptions
@@ -34,7 +34,7 @@ def _load_builtin(name: str, attr: str | None, options: DataOptions, published: 
     if name != "sample":
         return load_benchmark(name, attr, published=published, data_dir=options.data_dir)
     log.info("The sample is model-written and model-labelled: its scores are no benchmark.")
-    return replace(load_dataset(SAMPLE, columns=options.columns(label=attr)), name="sample")
+    return replace(load_dataset(SAMPLE, columns=Columns.of(options, label=attr)), name="sample")
 
 
 def load_source(options: TrainOptions, source: Any = None) -> Dataset:
@@ -50,7 +50,7 @@ def load_source(options: TrainOptions, source: Any = None) -> Dataset:
         return _load_builtin(
             name, options.attr, options, (options.encoder or "").lower() == "published"
         )
-    columns = options.columns(label=options.attr, split=options.split_column)
+    columns = Columns.of(options, label=options.attr, split=options.split_column)
     return load_dataset(source, options.validation, options.test, columns, options.task)
 
 
@@ -67,7 +67,9 @@ def load_to_score(
     background label. The target is the run's own `attr` wherever the data has one of that name."""
     name = _builtin(source)
     if name is None:
-        columns = options.columns(label=options.attr, split=options.split_column, likely_label=attr)
+        columns = Columns.of(
+            options, label=options.attr, split=options.split_column, likely_label=attr
+        )
         return *load_labelled(source, labels, columns, split), None
     shared = attr if attr.lower() in ATTRS.get(name, ()) else None
     dataset = _load_builtin(name, options.attr or shared, options, published)

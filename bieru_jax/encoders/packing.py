@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from tokenizers import Tokenizer
@@ -28,7 +28,7 @@ class Tokens:
 
 
 def tokenize(tokenizer: Tokenizer, texts: Sequence[str]) -> Tokens:
-    ids, lengths, cut = [], [], []
+    ids, lengths, cut = [], list[int](), list[bool]()
     for start in range(0, len(texts), 4096):  # an Encoding is large; hold few at a time
         encodings = tokenizer.encode_batch_fast(texts[start : start + 4096])
         ids.append(np.fromiter(chain.from_iterable(e.ids for e in encodings), np.int32))
@@ -40,9 +40,9 @@ def tokenize(tokenizer: Tokenizer, texts: Sequence[str]) -> Tokens:
 class Packed(NamedTuple):
     """What an encoder reads. It gives a vector for each of a row's `width // SLOT` slots."""
 
-    ids: np.ndarray  # [rows, width]
-    positions: np.ndarray  # [rows, width]: each token's place in its utterance
-    slots: np.ndarray  # [rows, width]: its utterance's slot, or -1 for padding
+    ids: Any  # [rows, width]
+    positions: Any  # [rows, width]: each token's place in its utterance
+    slots: Any  # [rows, width]: its utterance's slot, or -1 for padding
 
 
 class PackedBatch(NamedTuple):

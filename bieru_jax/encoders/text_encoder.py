@@ -113,6 +113,6 @@ class TextEncoder:
         return self.encode_tokens(tokens)[which], int(tokens.cut[which].sum())
 
     def report_cut(self, count: int) -> None:
-        if count:
+        if count and self.tokenizer.truncation:
             limit = self.tokenizer.truncation["max_length"]
             log.warning(f"Utterances cut to the encoder's limit of {limit} tokens: {count:,}.")

@@ -18,7 +18,7 @@ def sigmoid(x: Array) -> Array:
 
 def _lstm(state: Arrays, _: Arrays, products: Arrays, x: Array) -> Arrays:
     # sigmoid(z) = (1 + tanh(z / 2)) / 2, so one vectorised tanh serves all four gates.
-    halve = np.repeat(np.float32([[0.5, 0.5, 1, 0.5]]), state[0].shape[-1], 1)
+    halve = np.repeat(np.array([[0.5, 0.5, 1, 0.5]], np.float32), state[0].shape[-1], 1)
     enter, forget, candidate, leave = jnp.split(jnp.tanh(halve * (products[0] + x)), 4, -1)
     memory = 0.5 * ((1 + forget) * state[1] + (1 + enter) * candidate)
     return 0.5 * (1 + leave) * jnp.tanh(memory), memory

@@ -73,7 +73,7 @@ def _backward(cell: Cell, saved: Any, d_states: Any) -> tuple[Any, ...]:
             total = _add(total, jax.tree.map(lambda a: a[:, turn], d_past))
         d_state, d_operands, d_products, _ = pull(total)
         d_operands = _add(d_operands, tuple(map(jnp.matmul, d_products, transposed)))
-        pull_read = jax.vjp(lambda *at: cell.read(*at, place), state, past, cue)[1]
+        pull_read = jax.vjp(lambda s, p, c: cell.read(s, p, c, place), state, past, cue)[1]
         d_read, d_recalled, d_cue = pull_read(d_operands)
         return (_add(d_state, d_read), _add(d_past, d_recalled)), (total, d_cue)
 

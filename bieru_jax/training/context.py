@@ -41,7 +41,8 @@ def context_step(labeller: Labeller, layout: Layout) -> Any:
         def loss(params: Any) -> Any:
             return dialogue_loss(labeller, {**fixed, "context": params}, batch, knobs, state.step)
 
-        return update(state, *jax.grad(loss, has_aux=True)(state.params), adam, knobs)
+        gradients, sums = jax.grad(loss, has_aux=True)(state.params)
+        return update(state, gradients, sums, adam, knobs)
 
     return layout.jit(step, donate_argnums=0)
 

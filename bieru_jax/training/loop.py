@@ -111,7 +111,9 @@ def fit(stage: Stage, seed: int, name: str, keeper: Keeper) -> Fit:
     result = Fit(None, [], stage.schedule.earliest)
     if stored := keeper.restore(name, layout):
         leaves = stored.arrays["state"]
-        state = jax.tree.structure(state).unflatten(leaves[str(i)] for i in range(len(leaves)))
+        state = jax.tree.unflatten(
+            jax.tree.structure(state), [leaves[str(i)] for i in range(len(leaves))]
+        )
         result = result._replace(params=stored.arrays["best"], history=stored.notes["history"])
         log.info(f"Resuming {name} after epoch {len(result.history)}.")
         del stored, leaves

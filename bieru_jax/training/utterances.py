@@ -35,7 +35,8 @@ def utterance_step(network: Network, dropout: float, layout: Layout) -> Any:
             # Batches hold unequal numbers of utterances; one divisor lets each count the same.
             return sums[0] / usual_weight, sums
 
-        return update(state, *jax.grad(loss, has_aux=True)(state.params), adamw, knobs)
+        gradients, sums = jax.grad(loss, has_aux=True)(state.params)
+        return update(state, gradients, sums, adamw, knobs)
 
     return layout.jit(step, donate_argnums=0)
 

@@ -34,10 +34,10 @@ def test_a_run_killed_in_every_stage_ends_as_an_unbroken_one(tmp_path, tiny_bert
 
     notices = ""
     for appears, how in (
-        ("checkpoints/encoder/3.orbax*", signal.SIGKILL),  # in the middle of a save
+        ("checkpoints/encoder/3.draft*", signal.SIGKILL),  # in the middle of a save
         ("checkpoints/seed-0/3", signal.SIGINT),
         ("checkpoints/seed-0-joint/2", signal.SIGKILL),
-        ("seed-0.orbax*", signal.SIGKILL),
+        ("seed-0.draft*", signal.SIGKILL),
     ):
         process, deadline = start(*command, out, env=cpu), time.monotonic() + 200
         while not any(out.glob(appears)) and process.poll() is None and time.monotonic() < deadline:

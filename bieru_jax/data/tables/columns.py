@@ -6,8 +6,10 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
+from typing import Any
 
 from bieru_jax.errors import BieruError
+from bieru_jax.options import ColumnOptions
 
 # An earlier group wins over a later one; two names from one group are ambiguous.
 _USUAL = {
@@ -67,6 +69,11 @@ class Columns:
     split: str | None = None
     order: str | None = None
     likely_label: str | None = None  # wins over the usual names, if there is such a column
+
+    @classmethod
+    def of(cls, options: ColumnOptions, **others: Any) -> "Columns":
+        named = options.dialogue_column, options.text_column, options.speaker_column
+        return cls(*named, order=options.order_column, **others)
 
     def _ranks(self, role: str) -> dict[str, int]:
         likely = role == "label" and self.likely_label
