@@ -15,7 +15,7 @@ MOST_SEEDS = 1000
 @dataclass(frozen=True, kw_only=True)
 class ColumnOptions:
     dialogue_column: tuple[str, ...] = ()
-    """The column, or columns, that tell a table's dialogues apart."""
+    """The column that tells a table's dialogues apart. Repeat it for a key of several."""
     text_column: str | None = None
     """The column with the utterances."""
     speaker_column: str | None = None

@@ -30,7 +30,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
             prog="bieru",
             description=f"Label the emotion of each turn in a conversation. Version {__version__}.",
             args=arguments or ["--help"],
-            config=(tyro.conf.FlagCreatePairsOff, tyro.conf.DisallowNone),
+            config=(
+                tyro.conf.FlagCreatePairsOff,
+                tyro.conf.DisallowNone,
+                tyro.conf.UseAppendAction,
+            ),
         )
         command()
         sys.stdout.flush()

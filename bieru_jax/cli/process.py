@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from bieru_jax.errors import BieruError
 from bieru_jax.files import cache_dir
-from bieru_jax.progress import log
+from bieru_jax.progress import AboveBars, log
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
@@ -42,7 +42,7 @@ def _drop_late_errors(unraisable: "sys.UnraisableHookArgs") -> None:
 def prepare() -> None:
     """Show notices, tune the allocator, and keep compiled programs between commands."""
     if not log.handlers:
-        log.addHandler(logging.StreamHandler())
+        log.addHandler(AboveBars())
     log.setLevel(logging.INFO)
     log.propagate = False
     os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
@@ -55,28 +55,24 @@ def prepare() -> None:
 
 
 def join_hosts(coordinator: str | None, processes: int | None, process_id: int | None) -> None:
-    """Join the other hosts of a job. All but the first then keep quiet."""
+    """Join the other hosts of a job, if there are any. All but the first then keep quiet."""
     import jax
 
-    environment = os.environ
-    in_slurm = int(environment.get("SLURM_STEP_NUM_TASKS", "1")) > 1
-    in_pod = "," in environment.get("TPU_WORKER_HOSTNAMES", "")
-    if not (coordinator or in_slurm or in_pod or processes):
-        return
-    # Left alone, the coordinator would listen on every interface.
-    local = coordinator and coordinator.startswith(("127.", "localhost:", "[::1]"))
-    try:
-        jax.distributed.initialize(
-            coordinator,
-            processes,
-            process_id,
-            coordinator_bind_address=coordinator if local else None,
-        )
-    except ValueError as error:
-        raise BieruError(
-            f"Cannot join the other hosts: {error} Outside Slurm and TPU pods, give each host "
-            "--coordinator HOST:PORT, --processes and its own --process-id."
-        ) from error
+    in_slurm = int(os.environ.get("SLURM_STEP_NUM_TASKS", "1")) > 1
+    in_pod = "," in os.environ.get("TPU_WORKER_HOSTNAMES", "")
+    if coordinator or processes or in_slurm or in_pod:
+        # Left alone, the coordinator would listen on every interface.
+        loopback = coordinator and coordinator.startswith(("127.", "localhost:", "[::1]"))
+        bound = coordinator if loopback else None
+        try:
+            jax.distributed.initialize(
+                coordinator, processes, process_id, coordinator_bind_address=bound
+            )
+        except ValueError as error:
+            raise BieruError(
+                f"Cannot join the other hosts: {error} Outside Slurm and TPU pods, give each host "
+                "--coordinator HOST:PORT, --processes and its own --process-id."
+            ) from error
     if jax.process_index():
         log.setLevel(logging.ERROR)
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -100,7 +100,7 @@ class TextEncoder:
             return program(variables, layout.split(batch.packed))
 
         done = in_flight(encode, batches(tokens, plan), layout if len(plan) > 2 else None)
-        for batch, pooled in bar(done, desc="Encoding", total=len(plan)):
+        for batch, pooled in bar(done, desc="Encoding", total=len(plan)) if len(plan) > 8 else done:
             used = batch.utterances >= 0
             vectors[batch.utterances[used]] = pooled[used]
         return vectors

@@ -16,7 +16,7 @@ from bieru_jax.models import UtteranceClassifier
 from bieru_jax.progress import log
 from bieru_jax.recipes import SEOV_ON_FROZEN, Recipe
 from bieru_jax.training.context import ContextStage
-from bieru_jax.training.loop import Keeper, fit
+from bieru_jax.training.loop import DivergedError, Keeper, fit
 from bieru_jax.training.task import Task
 from bieru_jax.training.utterances import UtteranceStage
 from bieru_jax.trees import Stored, digest
@@ -54,12 +54,17 @@ def trained_encoder(encoder: TextEncoder, task: Task, recipe: Recipe, keeper: Ke
     if stored := share(lambda: cache.recall(key)):
         log.info("Reusing the encoder trained earlier on the same data with the same settings.")
         return stored
-    result = fit(
-        UtteranceStage(encoder, task, recipe.utterances), recipe.encoder_seed, "encoder", keeper
-    )
+    stage, stopped = UtteranceStage(encoder, task, recipe.utterances), {}
+    try:
+        result = fit(stage, recipe.encoder_seed, "encoder", keeper)
+    except DivergedError as error:
+        if error.fit is None:
+            raise
+        result, stopped = error.fit, {"diverged": str(error)}
     arrays, notes = encoder.with_params(result.params["encoder"]).stored()
-    stored = Stored(arrays | {"seov": result.params["seov"]}, notes | {"history": result.history})
-    if is_leader():
+    notes |= {"history": result.history, **stopped}
+    stored = Stored(arrays | {"seov": result.params["seov"]}, notes)
+    if is_leader() and not stopped:
         cache.remember(key, stored)
     return stored
 

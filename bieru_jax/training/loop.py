@@ -3,7 +3,7 @@
 import math
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
@@ -27,7 +27,7 @@ class Stage(Protocol):
     def start(self, seed: int) -> tuple[State, Any]:
         """The first state and whatever each step needs besides, on the host."""
 
-    def batches(self, rng: np.random.Generator) -> Iterable[Any]: ...
+    def batches(self, rng: np.random.Generator) -> Sequence[Any]: ...
 
     def step(self, state: State, constants: Any, batch: Any) -> State: ...
 
@@ -118,29 +118,34 @@ def fit(stage: Stage, seed: int, name: str, keeper: Keeper) -> Fit:
         log.info(f"Resuming {name} after epoch {len(result.history)}.")
         del stored, leaves
     state, constants = layout.replicate((state, constants))
-    saved_at = time.monotonic()
-    while not _finished(result, stage.schedule):
-        epoch, began = len(result.history) + 1, time.perf_counter()
-        state = state._replace(loss=layout.replicate(np.zeros(2, np.float32)))
-        for batch in bar(
-            stage.batches(np.random.default_rng([seed, epoch])), desc=f"{name} epoch {epoch}"
-        ):
-            if keeper.stop.is_set():
-                raise KeyboardInterrupt
-            state = stage.step(state, constants, batch)
-        total, weight = to_host(jax.block_until_ready(state).loss).tolist()
-        seconds = time.perf_counter() - began
-        if not math.isfinite(total):
-            raise _diverged(name, result, "training", stage.schedule)
-        validation = stage.validate(state.chosen, constants)
-        if not math.isfinite(validation["loss"]):
-            raise _diverged(name, result, "validation", stage.schedule)
-        entry = {"epoch": epoch, "train_loss": total / weight, "train_seconds": seconds}
-        result.history.append(entry | {"validation": validation})
-        log.info(_describe(name, result.history[-1]))
-        if result.best_epoch == epoch:
-            result = result._replace(params=to_host(state.chosen))
-        if time.monotonic() - saved_at >= keeper.seconds:
-            keeper.save(name, state, result)
-            saved_at = time.monotonic()
+    saved_at, done = time.monotonic(), len(result.history)
+    shape = "{l_bar}{bar}| epoch {n:.1f} of at most {total} [{elapsed}]"
+    with bar(desc=name, initial=done, total=stage.schedule.epochs, bar_format=shape) as progress:
+        while not _finished(result, stage.schedule):
+            epoch, began = len(result.history) + 1, time.perf_counter()
+            state = state._replace(loss=layout.replicate(np.zeros(2, np.float32)))
+            batches = stage.batches(np.random.default_rng([seed, epoch]))
+            for number, batch in enumerate(batches):
+                if keeper.stop.is_set():
+                    raise KeyboardInterrupt
+                progress.update(epoch - 1 + number / len(batches) - progress.n)
+                state = stage.step(state, constants, batch)
+            total, weight = to_host(jax.block_until_ready(state).loss).tolist()
+            entry = {
+                "epoch": epoch,
+                "train_loss": total / weight,
+                "train_seconds": time.perf_counter() - began,
+            }
+            if not math.isfinite(total):
+                raise _diverged(name, result, "training", stage.schedule)
+            validation = stage.validate(state.chosen, constants)
+            if not math.isfinite(validation["loss"]):
+                raise _diverged(name, result, "validation", stage.schedule)
+            result.history.append(entry | {"validation": validation})
+            log.info(_describe(name, result.history[-1]))
+            if result.best_epoch == epoch:
+                result = result._replace(params=to_host(state.chosen))
+            if time.monotonic() - saved_at >= keeper.seconds:
+                keeper.save(name, state, result)
+                saved_at = time.monotonic()
     return result

@@ -57,7 +57,8 @@ def finish(
     if stopped := [member.notes for member in members if "diverged" in member.notes]:
         raise BieruError(
             f"{stopped[0]['diverged']} The weights of epoch {stopped[0]['best_epoch']}, the best "
-            f"before that, are kept in {folder.path} and can predict."
+            f"before that, are kept in {folder.path} "
+            f"and can predict with --seed {stopped[0]['seed']}."
         )
     together, labelled = _scored(task, members)
     seeds = [member.notes | _scored(task, [member])[0] for member in members]

@@ -10,6 +10,7 @@ import numpy as np
 from bieru_jax.data.conversations import Dataset
 from bieru_jax.devices import Layout, share
 from bieru_jax.encoders.text_encoder import TextEncoder
+from bieru_jax.errors import BieruError
 from bieru_jax.labeller import Labeller, Weights
 from bieru_jax.recipes import Recipe
 from bieru_jax.runs import RunFolder
@@ -50,6 +51,11 @@ class Stages:
         if stored is None:
             stored = trained_encoder(start, self.task, self.recipe, self.keeper)
             share(partial(self.folder.save, "encoder", stored))
+            if "diverged" in stored.notes:
+                raise BieruError(
+                    f"{stored.notes['diverged']} The best epoch before that is kept in "
+                    f"{self.folder.path}; --resume goes on from it."
+                )
         share(partial(self.folder.drop_checkpoints, "encoder"))
         self.encoder = TextEncoder.restore(stored, start.layout)
         self.seov = stored.arrays.get("seov")

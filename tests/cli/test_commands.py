@@ -73,5 +73,18 @@ def test_a_mistake_gets_one_message(bieru, causal_run, tmp_path, monkeypatch, ar
     assert (tmp_path / "in.jsonl").read_text() == before
 
 
+def test_a_dialogue_key_of_several_columns(bieru, causal_run, tmp_path):
+    turns = [{"day": day, "desk": desk, "text": "okay"} for day in (1, 2) for desk in (1, 2)]
+    file, key = (
+        write_rows(tmp_path / "in.jsonl", turns),
+        ["--dialogue-column", "day", "--dialogue-column", "desk"],
+    )
+    assert (
+        bieru("predict", *key, causal_run.folder, file, "--summary", tmp_path / "chats.jsonl")[0]
+        == 0
+    )
+    assert len((tmp_path / "chats.jsonl").read_text().splitlines()) == 4
+
+
 def test_version(bieru):
     assert bieru("--version") == (0, f"bieru {__version__}\n", "")

@@ -14,6 +14,7 @@ from bieru_jax.encoders.text_encoder import TextEncoder
 from bieru_jax.models import MODELS
 from bieru_jax.runs import RunFolder
 from bieru_jax.training.context import ContextStage
+from bieru_jax.training.loop import Fit
 from bieru_jax.training.task import loss_sums, merit
 from bieru_jax.training.utterances import UtteranceStage
 from tests.helpers import QUICK, QUICK_TEXT, rows, stored, write_bert
@@ -123,6 +124,24 @@ def test_a_non_finite_loss_stops_the_run_and_keeps_the_last_good_weights(tmp_pat
     assert Predictor.load(tmp_path / "bad").predict(VECTORS) == Predictor.load(good.folder).predict(
         VECTORS
     )
+
+
+def test_an_encoder_that_diverges_keeps_its_good_epoch(tiny_bert, tmp_path, monkeypatch):
+    scores = iter([{"loss": 1.0, "weighted_f1": 0.5}, {"loss": float("nan")}])
+    monkeypatch.setattr(UtteranceStage, "validate", lambda *_: next(scores))
+    options = QUICK_TEXT | {
+        "encoder": str(tiny_bert),
+        "model": "seover-bieru",
+        "out": tmp_path / "run",
+    }
+    with pytest.raises(BieruError, match=r"not finite in epoch 2.*--resume"):
+        train(rows(), **options)
+    assert len(train(rows(), resume=True, **options).metrics["encoder_history"]) == 1
+
+
+def test_no_epoch_before_the_earliest_is_chosen():
+    history = [{"epoch": i, "validation": {"loss": loss}} for i, loss in enumerate([1, 5, 3, 4], 1)]
+    assert [Fit(None, history, earliest).best_epoch for earliest in (1, 2, 9)] == [1, 3, 4]
 
 
 @pytest.mark.parametrize(
