@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 
 import jax
 import numpy as np
-from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec, SingleDeviceSharding
+from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
 from bieru_jax.errors import BieruError
 
@@ -80,7 +80,8 @@ class Layout:
 
     def _sharding(self, *axes: str) -> jax.sharding.Sharding:
         if len(self) == 1:
-            return SingleDeviceSharding(self.devices[0])
+            # The class of this sharding has no name that all supported versions of JAX share.
+            return jax.device_put(np.zeros(()), self.devices[0]).sharding
         mesh = Mesh(np.array(self.devices), ("rows",), axis_types=(AxisType.Auto,))
         return NamedSharding(mesh, PartitionSpec(*axes))
 

@@ -2,8 +2,8 @@
 
 import json
 import shutil
-import threading
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -22,7 +22,8 @@ from bieru_jax.trees import Stored, digest
 
 FORMAT = 1
 KEPT_CHECKPOINTS = 2  # the older one stands in if the newer is damaged
-_orbax_lock = threading.Lock()
+# Orbax gets one thread of its own: seeds take turns, and Ctrl-C never lands in its event loop.
+_orbax = ThreadPoolExecutor(1)
 
 
 @cache
@@ -145,8 +146,7 @@ class RunFolder:
 
         try:
             drop_drafts()
-            with _orbax_lock:
-                _checkpointer().save(draft, flat)
+            _orbax.submit(lambda: _checkpointer().save(draft, flat)).result()
             # Orbax needs only that this file exists, and writes this machine's path into it.
             (draft / "commit_success.txt").write_text("")
             shutil.rmtree(path, ignore_errors=True)  # a part is saved again only if it is damaged
@@ -161,8 +161,8 @@ class RunFolder:
 
     def load(self, name: str) -> Stored:
         try:
-            with _orbax_lock:
-                flat = dict(_checkpointer().restore(self.path.resolve() / name))
+            path = self.path.resolve() / name
+            flat = dict(_orbax.submit(lambda: _checkpointer().restore(path)).result())
             if flat.pop("sha256").tobytes().decode() != digest(flat):
                 raise ValueError("the checksum differs")
             return Stored.unflatten(flat)

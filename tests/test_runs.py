@@ -88,7 +88,10 @@ def test_a_pickle_in_place_of_any_file_is_not_run(run, tmp_path):
 @given(st.data())
 def test_a_damaged_run_is_refused_or_answers_as_before(run, data):
     files = sorted(
-        path for part in ("encoder", "seed-0") for path in (run / part).rglob("*") if path.is_file()
+        path
+        for part in ("encoder", "seed-0")
+        for path in (run / part).rglob("*")
+        if path.is_file() and path.stat().st_size
     )
     file, wanted = data.draw(st.sampled_from(files)), Predictor.load(run).predict(["so great"])
     content = file.read_bytes()

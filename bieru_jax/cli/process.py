@@ -7,6 +7,8 @@ import os
 import sys
 from contextlib import suppress
 
+import absl.logging
+
 from bieru_jax.errors import BieruError
 from bieru_jax.files import cache_dir
 from bieru_jax.progress import AboveBars, log
@@ -48,6 +50,7 @@ def prepare() -> None:
     os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    absl.logging.set_verbosity(absl.logging.FATAL)  # Orbax logs each error that it also raises
     sys.unraisablehook = _drop_late_errors
     keep_freed_memory()
     gc.set_threshold(100_000)  # imports and tracing make many objects and few cycles

@@ -17,7 +17,12 @@ VECTORS = rows(features=True)
 posix = pytest.mark.skipif(os.name != "posix", reason="needs signals and resource limits")
 
 
+def hear_ctrl_c():
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # a background job inherits ignoring it
+
+
 @posix
+@pytest.mark.filterwarnings("ignore:os.fork")  # the child only resets a signal, then execs
 def test_a_run_killed_in_every_stage_ends_as_an_unbroken_one(tmp_path, tiny_bert):
     data, out = write_rows(tmp_path / "data.jsonl", rows()), tmp_path / "broken"
     epochs = {"encoder_epochs": 5, "epochs": 7, "joint_epochs": 4, "checkpoint_every": 0}
@@ -34,12 +39,15 @@ def test_a_run_killed_in_every_stage_ends_as_an_unbroken_one(tmp_path, tiny_bert
 
     notices = ""
     for appears, how in (
-        ("checkpoints/encoder/3.draft*", signal.SIGKILL),  # in the middle of a save
+        ("checkpoints/encoder/3*", signal.SIGKILL),  # its draft appears first, so in mid-save
         ("checkpoints/seed-0/3", signal.SIGINT),
         ("checkpoints/seed-0-joint/2", signal.SIGKILL),
-        ("seed-0.draft*", signal.SIGKILL),
+        ("seed-0*", signal.SIGKILL),
     ):
-        process, deadline = start(*command, out, env=cpu), time.monotonic() + 200
+        process, deadline = (
+            start(*command, out, env=cpu, preexec_fn=hear_ctrl_c),
+            time.monotonic() + 200,
+        )
         while not any(out.glob(appears)) and process.poll() is None and time.monotonic() < deadline:
             time.sleep(0.001)
         process.send_signal(how)
