@@ -22,6 +22,7 @@ def test_the_examples_run(tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
     env, output = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}, ""
+    env["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "0"  # these train for long enough to need them
     for page in PAGES:
         names = {}
         for language, code in blocks(ROOT / f"docs/{page}.md"):
