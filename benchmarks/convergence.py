@@ -10,6 +10,7 @@ import tyro
 from matplotlib.figure import Figure
 
 from benchmarks.measure import Result, isolated, seconds
+from bieru_jax.cli.process import keep_freed_memory
 from bieru_jax.data.sources import load_source
 from bieru_jax.devices import Layout
 from bieru_jax.evaluation.figures import COLOURS
@@ -38,6 +39,7 @@ def _vectors(path: Path) -> None:
 
 
 def train(model: str, batch: int, epochs: int, vectors: str) -> Result:
+    keep_freed_memory(batch_size=batch)  # as `bieru train` does
     options = TrainOptions(
         dataset="iemocap", encoder="textcnn", model=model, batch_size=batch, epochs=epochs
     )

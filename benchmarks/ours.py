@@ -38,7 +38,6 @@ def _task(data: Conversations, classes: int) -> Task:
 
 
 def _epochs(stage: Stage, repeats: int) -> Result:
-    keep_freed_memory()  # as `bieru train` does
     state, constants = stage.layout.replicate(stage.start(0))
 
     def run() -> None:
@@ -53,6 +52,7 @@ def _epochs(stage: Stage, repeats: int) -> Result:
 def epoch(
     model: str, lengths: Any, batch: int = 1, width: int = 100, classes: int = 6, **options: Any
 ) -> Result:
+    keep_freed_memory(batch_size=batch)  # as `bieru train` does
     schedule: Schedule = replace(PAPER["iemocap", "emotion"], batch_size=batch)
     labeller = Labeller(MODELS[model](classes, schedule.dropout, **options))
     stage = ContextStage(
@@ -85,6 +85,7 @@ def encode(name: str, count: int, long: bool) -> Result:
 
 
 def fine_tune(name: str, count: int, long: bool) -> Result:
+    keep_freed_memory(transformer=True)
     data = replace(dialogues([count]), texts=utterances(count, long))
     stage = UtteranceStage(
         load_pretrained(name).with_precision("auto"), _task(data, 6), FINE_TUNING

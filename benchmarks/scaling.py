@@ -5,7 +5,7 @@ from pathlib import Path
 import tyro
 from matplotlib.figure import Figure
 
-from benchmarks.ours import epoch
+from benchmarks.measure import isolated
 from bieru_jax.evaluation.figures import COLOURS
 from experiments.tables import hardware, markdown, save_figure, save_json
 
@@ -17,7 +17,9 @@ SWEEPS = {"rank": (1, 10, 40), "length": (8, 48, 384), "batch": (1, 8, 32)}
 
 def _microseconds(model: str, rank: int, length: int, batch: int) -> float:
     options = {"rank": rank} if "bieru" in model else {}
-    return 1e6 * epoch(model, [length] * (TURNS // length), batch, **options)["seconds"] / TURNS
+    lengths = [length] * (TURNS // length)
+    result = isolated("ours.epoch", model=model, lengths=lengths, batch=batch, **options)
+    return 1e6 * result["seconds"] / TURNS
 
 
 def main(out: Path = Path("runs/benchmarks")) -> None:

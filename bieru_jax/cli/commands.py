@@ -31,6 +31,8 @@ class Train(TrainOptions):
         from bieru_jax.cli import process
 
         process.prepare()
+        transformer = (self.encoder or "").lower() not in ("textcnn", "published")
+        process.keep_freed_memory(transformer, self.batch_size or 1)
         process.join_hosts(self.coordinator, self.processes, self.process_id)
         from bieru_jax.cli import terminal
         from bieru_jax.training.pipeline import run_training

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from bieru_jax.training.pipeline import TrainedRun
 
 _RATING_SCORES = ("pearson_r", "mae", "mse")
-WIDEST = 48  # a longer cell pushes the rest of its own row along
+WIDEST = 90  # a longer cell pushes the rest of its own row along
 
 
 def _cell(value: Any) -> str:
