@@ -5,6 +5,7 @@ from itertools import cycle
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from benchmarks.measure import Result, seconds, steady
@@ -13,7 +14,9 @@ from bieru_jax import BiERU, Predictor
 from bieru_jax.cli.process import keep_freed_memory
 from bieru_jax.data.conversations import Conversations
 from bieru_jax.devices import Layout, bfloat16_is_faster, initial_weights
+from bieru_jax.encoders.packing import tokenize
 from bieru_jax.encoders.pretrained import load_pretrained
+from bieru_jax.encoders.text_encoder import TextEncoder
 from bieru_jax.labeller import Labeller, Readout, label
 from bieru_jax.models import MODELS
 from bieru_jax.recipes import FINE_TUNING, PAPER, Schedule
@@ -26,11 +29,42 @@ from bieru_jax.training.utterances import UtteranceStage
 def hardware() -> Result:
     from experiments.tables import hardware
 
+    size = 2048 if Layout.local().on_cpu else 8192
+
+    def peak(kind: str) -> float:
+        x = jax.random.normal(jax.random.key(0), (size, size), kind)
+        product = jax.jit(lambda x: jnp.matmul(x, x, preferred_element_type="float32"))
+        return 2 * size**3 / steady(lambda: product(x).block_until_ready())["seconds"]
+
+    kinds = ("float32", "bfloat16")[: 1 + bfloat16_is_faster()]
     return {
         "hardware": hardware(),
         "bfloat16": bfloat16_is_faster(),
         "platform": jax.default_backend(),
+        "peak_flops": {kind: peak(kind) for kind in kinds},
+        "tokens_per_step": FINE_TUNING.batch_size,
     }
+
+
+def _matrix_flop(params: Any) -> int:
+    """For one turn or token, if each matrix multiplies it once. It leaves out attention."""
+    return 2 * sum(weight.size for weight in jax.tree.leaves(params) if weight.ndim > 1)
+
+
+def _context_flop(params: Any, data: Conversations) -> int:
+    second_direction = params.get("eru", {}).get("tfe")  # tied weights are used twice
+    return data.turn_count * _matrix_flop((params, second_direction))
+
+
+def _encoder_work(encoder: TextEncoder, texts: list[str], passes: int = 1) -> Result:
+    params, network = encoder.variables["params"], encoder.network
+    each = _matrix_flop(params | {"positions": None})
+    lengths = tokenize(encoder.tokenizer, texts).lengths
+    flop = each * lengths.sum() + 4 * network.layers * network.width * np.square(lengths).sum()
+    if network.pooling == "first":  # most of the last layer is needed for one token only
+        last = [params[f"{part}_{network.layers - 1}"] for part in ("mix", "up", "down")]
+        flop -= _matrix_flop(last) * (lengths - 1).sum()
+    return {"flop": passes * int(flop), "products": "bfloat16" if network.bfloat16 else "float32"}
 
 
 def _task(data: Conversations, classes: int) -> Task:
@@ -55,11 +89,11 @@ def epoch(
     keep_freed_memory(batch_size=batch)  # as `bieru train` does
     schedule: Schedule = replace(PAPER["iemocap", "emotion"], batch_size=batch)
     labeller = Labeller(MODELS[model](classes, schedule.dropout, **options))
-    stage = ContextStage(
-        labeller, {}, _task(dialogues(lengths, width, classes), classes), schedule, Layout.local()
-    )
+    data = dialogues(lengths, width, classes)
+    stage = ContextStage(labeller, {}, _task(data, classes), schedule, Layout.local())
     compiling = seconds(stage.compile)
-    return _epochs(stage, 3) | {"compile": compiling}
+    flop = 3 * _context_flop(stage.start(0)[0].params, data)
+    return _epochs(stage, 3) | {"compile": compiling, "flop": flop}
 
 
 def bare_apply(lengths: list[int]) -> Result:
@@ -68,7 +102,8 @@ def bare_apply(lengths: list[int]) -> Result:
         (data.features.reshape(len(data), -1, 100), np.ones((len(data), lengths[0]), bool))
     )
     variables, apply = jax.device_put(initial_weights(model, 0, *inputs)), jax.jit(model.apply)
-    return steady(lambda: apply(variables, *inputs).block_until_ready())
+    work = {"flop": _context_flop(variables["params"], data)}
+    return steady(lambda: apply(variables, *inputs).block_until_ready()) | work
 
 
 def inference(lengths: Any) -> Result:
@@ -76,21 +111,21 @@ def inference(lengths: Any) -> Result:
     labeller, data, layout = Labeller(BiERU(6)), dialogues(lengths), Layout.local()
     params = initial_weights(labeller.model, 0, data.features[None, :1], np.ones((1, 1), bool))
     weights = layout.replicate({"context": params["params"]})
-    return steady(lambda: label(labeller, weights, data, layout))
+    work = {"flop": _context_flop(params["params"], data)}
+    return steady(lambda: label(labeller, weights, data, layout)) | work
 
 
 def encode(name: str, count: int, long: bool) -> Result:
     encoder, texts = load_pretrained(name).with_precision("auto"), utterances(count, long)
-    return steady(lambda: encoder.encode(texts), 2)
+    return steady(lambda: encoder.encode(texts), 2) | _encoder_work(encoder, texts)
 
 
 def fine_tune(name: str, count: int, long: bool) -> Result:
     keep_freed_memory(transformer=True)
     data = replace(dialogues([count]), texts=utterances(count, long))
-    stage = UtteranceStage(
-        load_pretrained(name).with_precision("auto"), _task(data, 6), FINE_TUNING
-    )
-    return _epochs(stage, 1) | {"tokens_per_step": FINE_TUNING.batch_size}
+    encoder = load_pretrained(name).with_precision("auto")
+    stage = UtteranceStage(encoder, _task(data, 6), FINE_TUNING)
+    return _epochs(stage, 1) | _encoder_work(encoder, data.texts, passes=3)
 
 
 def live_turn(run: str, texts: list[str]) -> Result:

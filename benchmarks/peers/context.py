@@ -14,6 +14,7 @@ from bieru_jax.data.batching import gather, turn_grid
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 torch.set_flush_denormal(True)
+torch.backends.cuda.matmul.allow_tf32 = True  # as JAX does
 
 
 def wait() -> None:

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from transformers import AutoModel, AutoTokenizer
 
-from benchmarks.measure import Result, seconds, steady
+from benchmarks.measure import Result, await_turn, seconds, steady
 from benchmarks.peers.context import DEVICE, wait
 from benchmarks.workloads import MINILM, utterances
 
@@ -29,23 +29,29 @@ def _pooled(model: Any, batch: Any, bfloat16: bool) -> torch.Tensor:
     return (states * mask).sum(1) / mask.sum(1)
 
 
+def _texts(count: int = 0, long: bool = False, file: str | None = None) -> list[str]:
+    if file is None:
+        return utterances(count, long)
+    return [json.loads(line)["text"] for line in Path(file).read_bytes().splitlines()]
+
+
 def _load(name: str) -> tuple[Any, Any]:
     return AutoModel.from_pretrained(name).to(DEVICE), AutoTokenizer.from_pretrained(name)
 
 
 @torch.inference_mode()
-def encode(name: str, count: int, long: bool, bfloat16: bool) -> Result:
-    (model, tokenizer), texts = _load(name), utterances(count, long)
-    size = (8 if long else 32) * (1 if DEVICE == "cpu" else 16)
+def encode(name: str, bfloat16: bool, **which: Any) -> Result:
+    (model, tokenizer), texts = _load(name), _texts(**which)
+    size = (8 if which.get("long") else 32) * (1 if DEVICE == "cpu" else 16)
     return steady(
         lambda: [_pooled(model, b, bfloat16).cpu() for b in _batches(tokenizer, texts, size)], 2
     )
 
 
 @torch.inference_mode()
-def one_call(texts: list[list[str]], bfloat16: bool) -> Result:
+def one_call(name: str, texts: list[list[str]], bfloat16: bool) -> Result:
     """The encoder alone, on each group of texts in turn."""
-    (model, tokenizer), calls = _load(MINILM), cycle(texts)
+    (model, tokenizer), calls = _load(name), cycle(texts)
     return steady(
         lambda: _pooled(
             model, tokenizer(next(calls), padding=True, return_tensors="pt"), bfloat16
@@ -55,9 +61,9 @@ def one_call(texts: list[list[str]], bfloat16: bool) -> Result:
 
 
 @torch.inference_mode()
-def once(texts: list[str]) -> Result:
+def once(name: str, texts: list[str]) -> Result:
     """The work of a whole process, which the caller times."""
-    model, tokenizer = _load(MINILM)
+    model, tokenizer = _load(name)
     _pooled(model, tokenizer(texts, padding=True, return_tensors="pt"), False).cpu()
     return {}
 
@@ -110,24 +116,20 @@ def _session(name: str, tokenizer: Any) -> Any:
                 dynamic_axes={key: {0: "batch", 1: "tokens"} for key in example},
                 dynamo=False,
             )
-        providers = [
-            p for p in onnxruntime.get_available_providers() if p.startswith(("CUDA", "CPU"))
-        ]
-        return onnxruntime.InferenceSession(path, providers=providers)
+        return onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
 
 
-def onnx(name: str, count: int = 0, long: bool = False, file: str | None = None) -> Result:
-    """In float32, on `count` utterances; or once through those of a JSONL file."""
-    tokenizer = AutoTokenizer.from_pretrained(name)
+def onnx(name: str, **which: Any) -> Result:
+    """In float32. A whole file is long enough to go through just once."""
+    tokenizer, texts = AutoTokenizer.from_pretrained(name), _texts(**which)
     session = _session(name, tokenizer)
     names = [given.name for given in session.get_inputs()]
 
-    def run(texts: list[str]) -> None:
-        for batch in _batches(tokenizer, texts, 8 if long else 32, "np"):
+    def run() -> None:
+        for batch in _batches(tokenizer, texts, 8 if which.get("long") else 32, "np"):
             session.run(None, {key: batch.get(key, 0 * batch["input_ids"]) for key in names})
 
-    if file is None:
-        texts = utterances(count, long)
-        return steady(lambda: run(texts), 2)
-    texts = [json.loads(line)["text"] for line in Path(file).read_bytes().splitlines()]
-    return {"seconds": seconds(lambda: run(texts))}
+    if "file" not in which:
+        return steady(run, 2)
+    await_turn()
+    return {"seconds": seconds(run)}
