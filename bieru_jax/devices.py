@@ -20,6 +20,8 @@ from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 from bieru_jax.errors import BieruError
 
 T = TypeVar("T")
+# Searching for GPU kernels takes half of a compilation or more, and finds none that is faster.
+_ON_GPU = {"xla_gpu_autotune_level": 0, "xla_gpu_enable_triton_gemm": False}
 
 
 def core_count() -> int:
@@ -110,6 +112,8 @@ class Layout:
 
     def jit(self, function: Callable[..., Any], **options: Any) -> Any:
         """Compile for these devices, with every output whole on each of them."""
+        if self.devices[0].platform == "gpu":
+            options["compiler_options"] = _ON_GPU
         return jax.jit(function, out_shardings=self._whole, **options)
 
 

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from functools import cache
 from typing import IO, TYPE_CHECKING, Any
 
-import jax
 import numpy as np
 
 from bieru_jax import limits
 from bieru_jax.data.conversations import Conversations
 from bieru_jax.data.tables import Columns, Turn, parse_turn, turn_from_row
+from bieru_jax.devices import Layout
 from bieru_jax.errors import BieruError
 from bieru_jax.evaluation.rows import answer_rows, with_answer
 from bieru_jax.labeller import Labeller
@@ -22,8 +22,8 @@ if TYPE_CHECKING:
 
 
 @cache
-def _advance(labeller: Labeller) -> Any:
-    return jax.jit(labeller.advance)
+def _advance(labeller: Labeller, layout: Layout) -> Any:
+    return layout.jit(labeller.advance)
 
 
 class Chat:
@@ -49,7 +49,7 @@ class Chat:
         vectors, cut = predictor.vectors(Conversations([""], np.ones(1, int), texts, features))
         members = zip(predictor.members, vectors, self._states, strict=True)
         steps = [
-            _advance(predictor.labeller)(weights, q[None], state)
+            _advance(predictor.labeller, predictor.layout)(weights, q[None], state)
             for (_, weights), q, state in members
         ]
         outputs = predictor.finish([np.asarray(raw)[0] for _, raw in steps], cut)

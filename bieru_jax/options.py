@@ -8,7 +8,7 @@ from typing import Literal, get_args
 from bieru_jax.errors import BieruError
 
 Precision = Literal["auto", "float32", "bfloat16"]
-Finetune = Literal["none", "separate", "joint"]
+Finetune = Literal["none", "separate", "passages", "joint"]
 MOST_SEEDS = 1000
 
 
@@ -52,7 +52,8 @@ class TrainOptions(DataOptions):
     encoder: str | None = None
     """textcnn, published (the data's own features), a Hugging Face id, or a folder."""
     finetune: Finetune | None = None
-    """Leave the encoder frozen, train it on single utterances, or go on to train all together."""
+    """Leave the encoder frozen, train it on single utterances or on passages of neighbouring
+    turns, or go on from single utterances to train all together."""
     causal: bool = False
     """Train a forward-only BiERU, which can label live."""
     out: Path | None = None
@@ -61,8 +62,9 @@ class TrainOptions(DataOptions):
     """Continue an interrupted run; give the same options again."""
     seed: int = 0
     """The context model's seed."""
-    seeds: int = 1
-    """Train this many context models, from --seed upward. They predict as an ensemble."""
+    seeds: int | None = None
+    """Train this many context models, from --seed upward. They predict as an ensemble.
+    The default is 5 for two-pass on a frozen encoder, and otherwise 1."""
     epochs: int | None = None
     """Run exactly this many epochs of the context model, in place of stopping early."""
     batch_size: int | None = None
@@ -82,7 +84,7 @@ class TrainOptions(DataOptions):
     without: Literal["gntb", "tfe", "seov"] | None = None
     """Leave a part out, as the papers' ablations do."""
     encoder_epochs: int | None = None
-    """Epochs of training the encoder on single utterances."""
+    """Epochs of training the encoder before the context model."""
     encoder_learning_rate: float | None = None
     """The peak learning rate of those epochs."""
     encoder_seed: int = 0

@@ -104,7 +104,7 @@ class Predictor:
                 "This run reads text, and the data has none. Name it with --text-column."
             )
         encoders = {id(encoder): encoder for encoder, _ in self.members if encoder}
-        encoded = {key: encoder.encode(data.texts) for key, encoder in encoders.items()}
+        encoded = {key: encoder.read(data) for key, encoder in encoders.items()}
         vectors, cut = zip(*(encoded[id(encoder)] for encoder, _ in self.members), strict=True)
         return list(vectors), cut[0]
 

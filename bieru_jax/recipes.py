@@ -1,5 +1,6 @@
 """The settings for each data set, encoder and model. All but the paper's were set on validation."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
@@ -9,6 +10,7 @@ from bieru_jax.models import MODELS
 from bieru_jax.options import Finetune, Precision, TrainOptions
 
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+FROZEN_ENCODER = "intfloat/e5-small-v2"  # twice as deep, and the better one if it is not trained
 SEOVER = {
     "seover-bieru": "bieru-lc",
     "seover-lstm": "bc-lstm",
@@ -73,8 +75,10 @@ PAPER = {
 CONTEXT = Schedule(1e-3, 1, 40, 0.3, 1e-4, patience=5, average_epochs=2, input_dropout=0.5)
 TEXTCNN = Schedule(2e-3, 512, 6, 0.2, 0.01)
 FINE_TUNING = Schedule(1e-4, 512, 3, 0.1, 0.01)
+FINE_TUNING_BASE = replace(FINE_TUNING, learning_rate=3e-5)
 JOINT = Schedule(2e-5, 1, 1, 0.1, 0.01)
 SEOV_ON_FROZEN = Schedule(1e-2, 8, 30, 0.1, 1e-4, patience=4)
+BASE_WIDTH = 768  # an encoder this wide needs a lower rate, and gains from reading passages
 LONG_DIALOGUE = 25  # mean turns
 ENOUGH_TURNS = 2000  # less data than this gets more epochs, so that it gets enough steps
 
@@ -110,19 +114,25 @@ def _bieru_options(options: TrainOptions) -> dict[str, Any]:
     return chosen
 
 
-def _finetune(options: TrainOptions, name: str, encoder: str, dataset: Dataset) -> Finetune:
+def _finetune(
+    options: TrainOptions, name: str, encoder: str, dataset: Dataset, base: bool
+) -> Finetune:
     if encoder == "published":
         allowed: tuple[Finetune, ...] = ("none",)
     elif encoder == "textcnn":
         allowed = ("separate", "joint")
     elif name in (*SEOVER, "utterance") or dataset.train.lengths.mean() < LONG_DIALOGUE:
-        allowed = ("separate", "none", "joint")
+        allowed = ("separate", "passages", "none", "joint")
+        if base and name == "two-pass":
+            allowed = ("passages", "separate", "none", "joint")
     else:
         # A fine-tuned encoder knows its training labels, which leaves a context model nothing to
         # learn from them. Long dialogues gain more from the context than from the fine-tuning.
-        allowed = ("none", "separate", "joint")
+        allowed = ("none", "separate", "passages", "joint")
     if options.finetune not in (None, *allowed):
         raise BieruError(f"With --encoder {encoder}, --finetune must be {' or '.join(allowed)}.")
+    if options.finetune == "passages" and options.causal:
+        raise BieruError("--finetune passages reads later turns, which --causal forbids.")
     if options.embeddings and encoder != "textcnn":
         raise BieruError("--embeddings is for --encoder textcnn.")
     return options.finetune or allowed[0]
@@ -147,8 +157,26 @@ def _context(dataset: Dataset, model: str, fine_tuned: bool) -> Schedule:
     return replace(schedule, patience=patience, dropout=dropout)
 
 
-def choose_recipe(options: TrainOptions, dataset: Dataset) -> Recipe:
-    """The defaults for this data, with whatever the user asked for in their place."""
+def _encoder_schedule(encoder: str, finetune: Finetune, base: bool) -> Schedule:
+    if encoder == "textcnn":
+        return TEXTCNN
+    alone = FINE_TUNING_BASE if base else FINE_TUNING
+    return replace(alone, batch_size=1024, epochs=6) if finetune == "passages" else alone
+
+
+def choose_seeds(options: TrainOptions, recipe: Recipe) -> list[int]:
+    """On frozen vectors, seeds err differently and each is cheap, so an ensemble pays."""
+    ensemble = (recipe.model, recipe.finetune) == ("two-pass", "none")
+    return list(range(options.seed, options.seed + (options.seeds or (5 if ensemble else 1))))
+
+
+def choose_recipe(
+    options: TrainOptions, dataset: Dataset, width_of: Callable[[str], int] = lambda name: 0
+) -> Recipe:
+    """The defaults for this data, with whatever the user asked for in their place.
+
+    `width_of` gives the width of a pretrained encoder that the user names.
+    """
     encoder = _encoder(options, dataset)
     for_bieru = encoder in ("textcnn", "published") or _bieru_options(options)
     name = (options.model or ("bieru-lc" if for_bieru else "two-pass")).lower()
@@ -161,7 +189,11 @@ def choose_recipe(options: TrainOptions, dataset: Dataset) -> Recipe:
             f"--causal, --rank, --untied and --without gntb or tfe are for BiERU, not {model}. "
             "Use --model bieru-lc or seover-bieru."
         )
-    finetune = _finetune(options, name, encoder, dataset)
+    named = options.encoder and encoder not in ("textcnn", "published")
+    base = bool(named) and width_of(encoder) >= BASE_WIDTH
+    finetune = _finetune(options, name, encoder, dataset, base)
+    if (encoder, finetune) == (DEFAULT_ENCODER, "none") and not named:
+        encoder = FROZEN_ENCODER
     paper = PAPER.get((dataset.name, dataset.attr)) if encoder == "published" else None
     context = _given(
         paper or _context(dataset, model, finetune != "none"),
@@ -171,7 +203,7 @@ def choose_recipe(options: TrainOptions, dataset: Dataset) -> Recipe:
         dropout=options.dropout,
         decay=options.l2,
     )
-    utterances = TEXTCNN if encoder == "textcnn" else FINE_TUNING
+    utterances = _encoder_schedule(encoder, finetune, base)
     passes = min(4, max(1, round(ENOUGH_TURNS / dataset.train.turn_count)))
     utterances = _given(
         replace(utterances, epochs=passes * utterances.epochs),

@@ -1,17 +1,15 @@
 """The BiERU paper's Figures 5 and 6, from finished runs on one data set."""
 
 from pathlib import Path
-from textwrap import shorten
 
 import numpy as np
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
+from matplotlib.patches import Patch
 
 from bieru_jax.evaluation.figures import COLOURS, draw_pca
 from bieru_jax.evaluation.labelled import Labelled
 from bieru_jax.runs import RunFolder
-
-SHOWN_TURNS = 12
 
 
 def answers(run: Path) -> Labelled:
@@ -21,31 +19,34 @@ def answers(run: Path) -> Labelled:
 
 
 def one_conversation(runs: dict[str, Path]) -> Figure:
-    """The test turns in a row with the most changes of true label: no model picks its own."""
+    """The test dialogue with the most changes of true label: no model picks its own.
+
+    Its text is left out, as the benchmarks' terms do not let a figure pass it on.
+    """
     models = {name: answers(run) for name, run in runs.items()}
     first = next(iter(models.values()))
-    data, labels = first.conversations, first.labels
-    assert labels and data.targets is not None and data.texts and data.speakers
-    targets = data.targets
-    windows = [
-        np.arange(start + i, start + min(length, i + SHOWN_TURNS))
-        for start, length in zip(data.starts, data.lengths, strict=True)
-        for i in range(max(1, length - SHOWN_TURNS + 1))
-    ]
-    turns = max(windows, key=lambda window: np.count_nonzero(np.diff(targets[window])))
-    columns = {name: each.outputs[turns].argmax(1) for name, each in models.items()}
-    grid = np.stack([*columns.values(), targets[turns].astype(int)], 1)
+    data, labels, targets = first.conversations, first.labels, first.conversations.targets
+    assert labels and targets is not None and data.speaker_codes is not None
+    dialogues = np.split(np.arange(data.turn_count), data.starts[1:])
+    chosen = np.argmax([np.count_nonzero(np.diff(targets[turns])) for turns in dialogues])
+    turns, true = dialogues[chosen], targets[dialogues[chosen]]
+    rows = {"true": true} | {name: each.outputs[turns].argmax(1) for name, each in models.items()}
 
-    figure = Figure((11, 4.5), layout="constrained")
-    axes = figure.add_subplot()
-    axes.imshow(grid, ListedColormap(COLOURS), vmin=0, vmax=len(COLOURS), alpha=0.35, aspect="auto")
-    for (row, column), label in np.ndenumerate(grid):
-        weight = "bold" if label == grid[row, -1] else "normal"
-        axes.text(column, row, labels[label], ha="center", va="center", weight=weight)
-    said = [shorten(f"{data.speakers[turn]}: {data.texts[turn]}", 60) for turn in turns]
-    axes.set_yticks(range(len(turns)), said, parse_math=False)
-    axes.set_xticks(range(grid.shape[1]), [*columns, "true"])
-    axes.xaxis.tick_top()
+    figure, speakers = Figure((12, 5), layout="constrained"), data.speaker_codes[turns]
+    figure.suptitle(data.ids[chosen])
+    for speaker in (0, 1):
+        axes, own = figure.add_subplot(2, 1, speaker + 1), speakers == speaker
+        grid = np.stack(list(rows.values()))[:, own]
+        axes.pcolor(grid, cmap=ListedColormap(COLOURS), vmin=0, vmax=len(COLOURS), ec="w", lw=1)
+        names = [f"{name}, {np.mean(rows[name][own] == true[own]):.0%} right" for name in models]
+        axes.set_yticks(np.arange(len(rows)) + 0.5, ["true", *names])
+        axes.set(xlabel=f"Turns of the {('first', 'second')[speaker]} speaker", ylim=(len(rows), 0))
+    figure.legend(
+        [Patch(color=colour) for colour in COLOURS][: len(labels)],
+        labels,
+        loc="outside right center",
+        frameon=False,
+    )
     return figure
 
 
@@ -57,4 +58,6 @@ def emotion_features(runs: dict[str, Path]) -> Figure:
         assert labelled.emotion_features is not None and labelled.conversations.targets is not None
         draw_pca(axes, labelled.emotion_features, labelled.conversations.targets, labelled.labels)
         axes.set_title(name)
+        if place > 1 and (legend := axes.get_legend()):
+            legend.remove()  # the first, which stands between them, serves both
     return figure

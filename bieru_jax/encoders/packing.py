@@ -1,6 +1,6 @@
 """Utterances share rows of tokens, so that next to no arithmetic is spent on padding."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
@@ -13,44 +13,31 @@ from bieru_jax.data.batching import power_of_two, round_up, rows_per_batch
 from bieru_jax.data.conversations import spans
 
 ROW = 64  # the usual row; a longer utterance opens a wider one
+ATTENTION_WIDTH = 1000  # in a row this wide, attention would cost as much as all the rest
+WIDTH_COST = 400  # tokens, which a further width leaves unfilled in its last batch
 SLOT = 4  # an utterance takes at least this many places, which bounds how many a row holds
-
-
-@dataclass(frozen=True)
-class Tokens:
-    ids: np.ndarray  # of all utterances, end to end
-    lengths: np.ndarray
-    cut: np.ndarray  # whether each was longer than the encoder's limit
-
-    @cached_property
-    def starts(self) -> np.ndarray:
-        return np.cumsum(self.lengths) - self.lengths
-
-
-def tokenize(tokenizer: Tokenizer, texts: Sequence[str]) -> Tokens:
-    ids, lengths, cut = [], list[int](), list[bool]()
-    for start in range(0, len(texts), 4096):  # an Encoding is large; hold few at a time
-        encodings = tokenizer.encode_batch_fast(texts[start : start + 4096])
-        ids.append(np.fromiter(chain.from_iterable(e.ids for e in encodings), np.int32))
-        lengths += map(len, encodings)
-        cut += [bool(e.overflowing) for e in encodings]
-    return Tokens(np.concatenate(ids), np.array(lengths), np.array(cut))
 
 
 class Packed(NamedTuple):
     """What an encoder reads. It gives a vector for each of a row's `width // SLOT` slots."""
 
     ids: Any  # [rows, width]
-    positions: Any  # [rows, width]: each token's place in its utterance
+    positions: Any  # [rows, width]: each token's place in its utterance, or in its passage
     slots: Any  # [rows, width]: its utterance's slot, or -1 for padding
+    passages: Any = None  # [rows, width]: its passage, where utterances are read together
 
 
 class PackedBatch(NamedTuple):
     packed: Packed
-    utterances: np.ndarray  # [rows, slots]: which utterance each slot holds, or -1
+    utterances: np.ndarray  # [rows, slots]: which utterance each slot answers for, or -1
 
 
-def _fill_rows(lengths: list[int], order: list[int], narrowest: int) -> dict[int, list[list[int]]]:
+Plan = list[tuple[list[list[Any]], int, int]]  # the arguments of `pack` for each batch
+
+
+def fill_rows(
+    lengths: list[int], order: Iterable[int], narrowest: int
+) -> dict[int, list[list[int]]]:
     """Best fit: each utterance joins the fullest row with room for it. Gives rows by width."""
     rows: dict[int, list[list[int]]] = {}
     by_room: dict[int, list[list[int]]] = {}
@@ -70,49 +57,97 @@ def _fill_rows(lengths: list[int], order: list[int], narrowest: int) -> dict[int
     return rows
 
 
-def pack(tokens: Tokens, rows: list[list[int]], count: int, width: int) -> PackedBatch:
-    """Lay the given rows of utterances out as [count, width] tokens."""
-    members = np.fromiter(chain.from_iterable(rows), int)
-    sizes, lengths = np.array([len(row) for row in rows], int), tokens.lengths[members]
-    row, slot = np.repeat(np.arange(len(rows)), sizes), spans(0 * sizes, sizes)
-    before = np.cumsum(lengths) - lengths
-    places = spans(row * width + before - before[np.arange(len(row)) - slot], lengths)
-    ids, positions, slots = np.zeros((3, count * width), np.int32)
-    ids[places] = tokens.ids[spans(tokens.starts[members], lengths)]
-    positions[places] = spans(0 * lengths, lengths)
-    slots[:], slots[places] = -1, np.repeat(slot, lengths)
-    utterances = np.full((count, width // SLOT), -1)
-    utterances[row, slot] = members
-    return PackedBatch(
-        Packed(*(a.reshape(count, width) for a in (ids, positions, slots))), utterances
-    )
+def row_width(lengths: np.ndarray) -> int:
+    """The cheapest width for the usual row. Long utterances fill narrow rows badly."""
+    if (total := np.maximum(lengths, SLOT).sum()) <= ROW:
+        return max(16, power_of_two(total))
+    widths = [width for width in (ROW, 128, 256, 512) if width == ROW or width < 4 * lengths.max()]
+    sample = np.sort(lengths)[:: -(1 + len(lengths) // 1000)].tolist()
+
+    def cost(usual: int) -> float:
+        rows = fill_rows(sample, range(len(sample)), usual)
+        work = sum(len(rows[width]) * width * (1 + width / ATTENTION_WIDTH) for width in rows)
+        return work * len(lengths) / len(sample) + WIDTH_COST * len(rows)
+
+    return min(widths, key=cost)
 
 
-Plan = list[tuple[list[list[int]], int, int]]  # the arguments of `pack` for each batch
+def _split(rows: list[list[int]], filled: int, count: int, width: int) -> Plan:
+    return [(rows[i : i + filled], count, width) for i in range(0, len(rows), filled)]
 
 
-def batches(tokens: Tokens, plan: Plan) -> Iterator[PackedBatch]:
-    return (pack(tokens, *batch) for batch in plan)
-
-
-def encoding_plan(tokens: Tokens, budget: int, devices: int) -> Plan:
-    """Every utterance once, in batches of at most `budget` tokens from a small family of shapes."""
-    order = np.argsort(-tokens.lengths, kind="stable")
-    narrowest = min(ROW, max(16, power_of_two(np.maximum(tokens.lengths, SLOT).sum())))
+def plan_encoding(lengths: np.ndarray, budget: int, devices: int) -> Plan:
+    """Every piece once, in batches of at most `budget` tokens from a small family of shapes."""
+    order = np.argsort(-lengths, kind="stable")
     plan = []
-    for width, rows in _fill_rows(tokens.lengths.tolist(), order.tolist(), narrowest).items():
+    for width, rows in fill_rows(lengths.tolist(), order.tolist(), row_width(lengths)).items():
         count = rows_per_batch(len(rows), max(1, budget // width), devices)
-        plan += [(rows[i : i + count], count, width) for i in range(0, len(rows), count)]
+        tail, quarter = len(rows) % count, count // 4
+        if not (count < len(rows) < 8 * count and tail <= 3 * quarter and quarter % devices == 0):
+            tail = 0  # a smaller shape for the last rows is not worth its compilation
+        plan += _split(rows[: len(rows) - tail], count, count, width)
+        plan += _split(rows[len(rows) - tail :], quarter, quarter, width) if tail else []
     return plan
 
 
-def training_plan(tokens: Tokens, order: np.ndarray, budget: int, devices: int) -> Plan:
+def plan_training(
+    lengths: np.ndarray, order: np.ndarray, budget: int, devices: int, narrowest: int = ROW
+) -> Plan:
     """Batches of `budget` tokens, one shape for each row width. The devices only add empty rows."""
     plan = []
-    for width, rows in _fill_rows(tokens.lengths.tolist(), order.tolist(), ROW).items():
+    for width, rows in fill_rows(lengths.tolist(), order.tolist(), narrowest).items():
         count = max(1, budget // width)
-        plan += [
-            (rows[i : i + count], round_up(count, devices), width)
-            for i in range(0, len(rows), count)
-        ]
+        plan += _split(rows, count, round_up(count, devices), width)
     return plan
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """Utterances that are each read alone."""
+
+    ids: np.ndarray  # of all utterances, end to end
+    lengths: np.ndarray
+    cut: np.ndarray  # whether each was longer than the encoder's limit
+
+    @cached_property
+    def starts(self) -> np.ndarray:
+        return np.cumsum(self.lengths) - self.lengths
+
+    def encoding_plan(self, budget: int, devices: int) -> Plan:
+        return plan_encoding(self.lengths, budget, devices)
+
+    def training_plan(
+        self, rng: np.random.Generator, labelled: np.ndarray, budget: int, devices: int
+    ) -> Plan:
+        order = rng.permutation(np.flatnonzero(labelled))
+        return plan_training(self.lengths, order, budget, devices, row_width(self.lengths))
+
+    def pack(self, rows: list[list[Any]], count: int, width: int) -> PackedBatch:
+        """Lay the given rows of utterances out as [count, width] tokens."""
+        members = np.fromiter(chain.from_iterable(rows), int)
+        sizes, lengths = np.array([len(row) for row in rows], int), self.lengths[members]
+        row, slot = np.repeat(np.arange(len(rows)), sizes), spans(0 * sizes, sizes)
+        before = np.cumsum(lengths) - lengths
+        places = spans(row * width + before - before[np.arange(len(row)) - slot], lengths)
+        ids, positions, slots = np.zeros((3, count * width), np.int32)
+        ids[places] = self.ids[spans(self.starts[members], lengths)]
+        positions[places] = spans(0 * lengths, lengths)
+        slots[:], slots[places] = -1, np.repeat(slot, lengths)
+        utterances = np.full((count, width // SLOT), -1)
+        utterances[row, slot] = members
+        return PackedBatch(
+            Packed(*(a.reshape(count, width) for a in (ids, positions, slots))), utterances
+        )
+
+    def batches(self, plan: Plan) -> Iterator[PackedBatch]:
+        return (self.pack(*batch) for batch in plan)
+
+
+def tokenize(tokenizer: Tokenizer, texts: Sequence[str]) -> Tokens:
+    ids, lengths, cut = [], list[int](), list[bool]()
+    for start in range(0, len(texts), 4096):  # an Encoding is large; hold few at a time
+        encodings = tokenizer.encode_batch_fast(texts[start : start + 4096])
+        ids.append(np.fromiter(chain.from_iterable(e.ids for e in encodings), np.int32))
+        lengths += map(len, encodings)
+        cut += [bool(e.overflowing) for e in encodings]
+    return Tokens(np.concatenate(ids), np.array(lengths), np.array(cut))

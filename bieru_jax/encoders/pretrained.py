@@ -2,6 +2,8 @@
 
 import json
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
 
@@ -47,9 +49,10 @@ def _fetch(name: str, patterns: list[str]) -> Path:
         ) from error
 
 
-def _config(name: str, folder: Path) -> Any:
+def _config(name: str) -> Any:
     from transformers import AutoConfig
 
+    folder = _fetch(name, _SMALL_FILES)
     family = json.loads((folder / "config.json").read_bytes()).get("model_type")
     if family not in FAMILIES:
         raise BieruError(
@@ -111,10 +114,22 @@ def _variables(
     return {"params": params, "frozen": {"words": get("embeddings.word_embeddings.weight")}}
 
 
+@contextmanager
+def _explained(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError, KeyError, SafetensorError) as error:
+        cause = f"its weights lack {error}" if isinstance(error, KeyError) else error
+        raise BieruError(
+            f"Cannot load the encoder {name!r}: {cause}. It needs config.json, model.safetensors "
+            "and its tokenizer's files."
+        ) from error
+
+
 def _load(name: str) -> TextEncoder:
     from transformers import AutoTokenizer
 
-    config = _config(name, _fetch(name, _SMALL_FILES))  # refuse before the large download
+    config = _config(name)  # refuse before the large download
     folder = _fetch(name, [*_SMALL_FILES, "model.safetensors"])
     # RoBERTa counts positions from just past its padding id.
     skipped = config.pad_token_id + 1 if "roberta" in config.model_type else 0
@@ -140,11 +155,11 @@ def _load(name: str) -> TextEncoder:
 
 def load_pretrained(name: str) -> TextEncoder:
     """Load a Hugging Face id, or a folder with config.json, model.safetensors and a tokenizer."""
-    try:
+    with _explained(name):
         return _load(name)
-    except (OSError, ValueError, KeyError, SafetensorError) as error:
-        cause = f"its weights lack {error}" if isinstance(error, KeyError) else error
-        raise BieruError(
-            f"Cannot load the encoder {name!r}: {cause}. It needs config.json, model.safetensors "
-            "and its tokenizer's files."
-        ) from error
+
+
+def width_of(name: str) -> int:
+    """Of its vectors, from its settings alone."""
+    with _explained(name):
+        return _config(name).hidden_size

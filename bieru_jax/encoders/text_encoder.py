@@ -10,8 +10,10 @@ import jax
 import numpy as np
 from tokenizers import Tokenizer
 
+from bieru_jax.data.conversations import Conversations
 from bieru_jax.devices import Layout, bfloat16_is_faster, in_flight, initial_weights
-from bieru_jax.encoders.packing import Packed, PackedBatch, Tokens, batches, encoding_plan, tokenize
+from bieru_jax.encoders.packing import Packed, PackedBatch, Tokens, tokenize
+from bieru_jax.encoders.passages import Passages
 from bieru_jax.encoders.textcnn import TextCNN, build_vocabulary
 from bieru_jax.encoders.transformer import Transformer
 from bieru_jax.options import Precision
@@ -20,6 +22,7 @@ from bieru_jax.trees import Stored, digest
 
 Network = TextCNN | Transformer
 NETWORKS: dict[str, Any] = {"TextCNN": TextCNN, "Transformer": Transformer}
+PASSAGE = 512
 ONE_TOKEN = Packed(*np.zeros((3, 1, 16), np.int32))
 
 
@@ -34,6 +37,7 @@ class TextEncoder:
     variables: dict[str, Any]  # host arrays
     tokenizer: Tokenizer
     layout: Layout = field(default_factory=Layout.local)
+    passage: int = 0  # tokens of neighbouring turns read together; with 0, each is read alone
 
     @classmethod
     def untrained(cls, texts: Sequence[str], seed: int, glove: Path | None = None) -> "TextEncoder":
@@ -58,14 +62,16 @@ class TextEncoder:
 
     def stored(self) -> Stored:
         notes = {"network": self.spec, "tokenizer": self.tokenizer.to_str()}
-        return Stored({"variables": self.variables}, notes)
+        passage = {"passage": self.passage} if self.passage else {}
+        return Stored({"variables": self.variables}, notes | passage)
 
     @classmethod
     def restore(cls, stored: Stored, layout: Layout) -> "TextEncoder":
         spec = dict(stored.notes["network"])
         network = NETWORKS[spec.pop("kind")](**spec)
         tokenizer = Tokenizer.from_str(stored.notes["tokenizer"])
-        return cls(network, stored.arrays["variables"], tokenizer, layout)
+        passage = stored.notes.get("passage", 0)
+        return cls(network, stored.arrays["variables"], tokenizer, layout, passage)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -76,6 +82,12 @@ class TextEncoder:
             return self
         bfloat16 = bfloat16_is_faster() if precision == "auto" else precision == "bfloat16"
         return replace(self, network=self.network.clone(bfloat16=bfloat16))
+
+    def with_passages(self) -> "TextEncoder":
+        """The same weights, set to read as many turns together as fit, and to pool each one."""
+        assert self.tokenizer.truncation
+        most = min(PASSAGE, self.tokenizer.truncation["max_length"])
+        return replace(self, network=self.network.clone(pooling="mean"), passage=most)
 
     def with_params(self, params: Any) -> "TextEncoder":
         return replace(self, variables={**self.variables, "params": params})
@@ -88,29 +100,42 @@ class TextEncoder:
 
         return self.layout.replicate(jax.tree.map_with_path(cast, self.variables))
 
+    def tokens(self, data: Conversations) -> Tokens:
+        assert data.texts is not None
+        if self.passage:
+            return Passages.of(self.tokenizer, data, self.passage)
+        return tokenize(self.tokenizer, data.texts)
+
     def encode_tokens(self, tokens: Tokens, variables: Any = None) -> np.ndarray:
         """With this encoder's own weights, or with `variables` that are on the devices already."""
         layout, variables = self.layout, variables or self._placed
         program = _program(self.network, layout)
         # On a CPU a batch should stay in the cache; elsewhere it should fill the device.
-        plan = encoding_plan(tokens, len(layout) * (1024 if layout.on_cpu else 16_384), len(layout))
+        plan = tokens.encoding_plan(len(layout) * (1024 if layout.on_cpu else 16_384), len(layout))
         vectors = np.empty((len(tokens.lengths), self.network.width), np.float32)
 
         def encode(batch: PackedBatch) -> Any:
             return program(variables, layout.split(batch.packed))
 
-        done = in_flight(encode, batches(tokens, plan), layout if len(plan) > 2 else None)
+        done = in_flight(encode, tokens.batches(plan), layout if len(plan) > 2 else None)
         for batch, pooled in bar(done, desc="Encoding", total=len(plan)) if len(plan) > 8 else done:
             used = batch.utterances >= 0
             vectors[batch.utterances[used]] = pooled[used]
         return vectors
 
     def encode(self, texts: Sequence[str]) -> tuple[np.ndarray, int]:
-        """[len(texts), width] vectors, and how many texts were cut. Repeats are encoded once."""
+        """[len(texts), width] vectors of texts alone, and how many were cut. Repeats run once."""
         distinct: dict[str, int] = {}
         which = [distinct.setdefault(text, len(distinct)) for text in texts]
         tokens = tokenize(self.tokenizer, list(distinct))
         return self.encode_tokens(tokens)[which], int(tokens.cut[which].sum())
+
+    def read(self, data: Conversations) -> tuple[np.ndarray, int]:
+        """As `encode`, for each turn of some conversations."""
+        if not self.passage:
+            return self.encode(data.texts or [])
+        tokens = self.tokens(data)
+        return self.encode_tokens(tokens), int(tokens.cut.sum())
 
     def report_cut(self, count: int) -> None:
         if count and self.tokenizer.truncation:

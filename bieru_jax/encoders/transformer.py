@@ -51,13 +51,14 @@ def _gelu(x: Array) -> Array:
     return 0.5 * x * (1 + lax.erf(x * 2**-0.5))
 
 
-def _attend(qkv: Array, slots: Array, heads: int, drop: Dropout) -> Array:
-    """Self-attention within each utterance of each row; [tokens, 3 × width] to [tokens, width]."""
-    q, k, v = qkv.reshape(*slots.shape, 3, heads, -1).transpose(2, 0, 3, 1, 4)
-    scores = jnp.einsum("rhid,rhjd->rhij", q * q.shape[-1] ** -0.5, k, precision="highest")
-    scores += jnp.where(slots[:, None, :, None] == slots[:, None, None, :], 0, -1e30)
-    mixed = jnp.matmul(drop(nn.softmax(scores)), v, precision="highest")
-    return mixed.swapaxes(1, 2).reshape(slots.size, -1)
+def _attend(qkv: Array, groups: Array, heads: int, drop: Dropout, bfloat16: bool) -> Array:
+    """Self-attention within each group of each row; [tokens, 3 × width] to [tokens, width]."""
+    precision = "default" if bfloat16 else "highest"  # only accelerators tell them apart
+    q, k, v = qkv.reshape(*groups.shape, 3, heads, -1).transpose(2, 0, 3, 1, 4)
+    scores = jnp.einsum("rhid,rhjd->rhij", q * q.shape[-1] ** -0.5, k, precision=precision)
+    scores += jnp.where(groups[:, None, :, None] == groups[:, None, None, :], 0, -1e30)
+    mixed = jnp.matmul(drop(nn.softmax(scores)), v, precision=precision)
+    return mixed.swapaxes(1, 2).reshape(groups.size, -1)
 
 
 class Transformer(nn.Module):
@@ -81,6 +82,7 @@ class Transformer(nn.Module):
         dense = partial(_Dense, bfloat16=self.bfloat16)
         norm = partial(nn.LayerNorm, self.epsilon, use_fast_variance=False)
         member = tokens.slots[:, None] == jnp.arange(length // SLOT)[None, :, None]
+        groups = tokens.slots if tokens.passages is None else tokens.passages
 
         shape = (self.vocabulary, self.width)
         words = self.variable(
@@ -91,9 +93,8 @@ class Transformer(nn.Module):
         x = drop(norm(name="embedding_norm")(x.reshape(-1, self.width)))
 
         for i in range(self.layers):
-            mixed = _attend(
-                dense(3 * self.width, name=f"qkv_{i}")(x), tokens.slots, self.heads, drop
-            )
+            qkv = dense(3 * self.width, name=f"qkv_{i}")(x)
+            mixed = _attend(qkv, groups, self.heads, drop, self.bfloat16)
             if pool and self.pooling == "first" and i == self.layers - 1:
                 # Nothing reads the other tokens from here on.
                 first = (member.argmax(-1) + length * jnp.arange(rows)[:, None]).ravel()

@@ -34,6 +34,11 @@ def _add(*trees: Any) -> Any:
     return jax.tree.map(lambda first, *rest: sum(rest, first), *trees)
 
 
+def _unroll() -> int:
+    """On a GPU, going round the loop costs about as much as a turn's kernels."""
+    return 8 if jax.default_backend() == "gpu" else 1
+
+
 def _forward(
     cell: Cell, weights: Arrays, start: Any, inputs: Any, cues: Any, places: Any
 ) -> tuple[Any, Any]:
@@ -53,7 +58,8 @@ def _forward(
 
     past = jax.tree.map(lambda s: jnp.repeat(s[:, None], turns + 1, 1), start)
     items = (jnp.arange(1, turns + 1), inputs, cues, places)
-    (_, past), (states, *saved) = lax.scan(step, (start, past if cell.recalls else None), items)
+    carry = start, past if cell.recalls else None
+    (_, past), (states, *saved) = lax.scan(step, carry, items, unroll=_unroll())
     return states, (weights, start, states, past, inputs, cues, places, *saved)
 
 
@@ -79,7 +85,9 @@ def _backward(cell: Cell, saved: Any, d_states: Any) -> tuple[Any, ...]:
 
     items = (jnp.arange(1, len(products[0]) + 1), pulls, before, cues, places, d_states)
     zeros = jax.tree.map(jnp.zeros_like, (start, past))
-    (d_start, d_past), (totals, d_cues) = lax.scan(step, zeros, items, reverse=True)
+    (d_start, d_past), (totals, d_cues) = lax.scan(
+        step, zeros, items, reverse=True, unroll=_unroll()
+    )
     if cell.recalls:
         d_start = _add(d_start, jax.tree.map(lambda a: a[:, 0], d_past))
     _, _, d_products, d_inputs = jax.vmap(lambda pull, total: pull(total))(pulls, totals)

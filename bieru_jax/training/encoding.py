@@ -10,6 +10,7 @@ import numpy as np
 from bieru_jax import cache
 from bieru_jax.data.conversations import Conversations, Dataset
 from bieru_jax.devices import Layout, is_leader, share
+from bieru_jax.encoders.pretrained import load_pretrained
 from bieru_jax.encoders.text_encoder import TextEncoder
 from bieru_jax.labeller import Labeller, Weights
 from bieru_jax.models import UtteranceClassifier
@@ -38,9 +39,9 @@ def starting_encoder(
         assert dataset.train.texts is not None
         encoder = TextEncoder.untrained(dataset.train.texts, recipe.encoder_seed, embeddings)
     else:
-        from bieru_jax.encoders.pretrained import load_pretrained
-
         encoder = load_pretrained(recipe.encoder).with_precision(recipe.precision)
+        if recipe.finetune == "passages":
+            encoder = encoder.with_passages()
     return replace(encoder, layout=Layout.everywhere())
 
 
@@ -70,11 +71,10 @@ def trained_encoder(encoder: TextEncoder, task: Task, recipe: Recipe, keeper: Ke
 
 
 def encoded(encoder: TextEncoder, data: Conversations) -> tuple[Conversations, int]:
-    assert data.texts is not None
-    key = digest(None, encoder.fingerprint, data.texts)
+    key = digest((data.lengths, data.speaker_codes), encoder.fingerprint, data.texts)
     stored = share(lambda: cache.recall(key))
     if stored is None:
-        vectors, cut = encoder.encode(data.texts)
+        vectors, cut = encoder.read(data)
         stored = Stored({"vectors": vectors}, {"cut": cut})
         if is_leader():
             cache.remember(key, stored)

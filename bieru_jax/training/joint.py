@@ -17,7 +17,7 @@ from jax import Array
 
 from bieru_jax.data.batching import Batch, gather
 from bieru_jax.devices import Layout
-from bieru_jax.encoders.packing import Packed, batches, tokenize, training_plan
+from bieru_jax.encoders.packing import Packed, plan_training
 from bieru_jax.encoders.text_encoder import Network, TextEncoder
 from bieru_jax.labeller import Labeller, Weights
 from bieru_jax.recipes import Schedule
@@ -75,9 +75,7 @@ class JointStage:
             weights,
         )
         self.schedule, self.layout, data = schedule, context.layout, context.task.dataset
-        assert data.train.texts is not None and data.validation.texts is not None
-        self.tokens = tokenize(encoder.tokenizer, data.train.texts)
-        self.validation = tokenize(encoder.tokenizer, data.validation.texts)
+        self.tokens, self.validation = encoder.tokens(data.train), encoder.tokens(data.validation)
         self.plan = labelled_batches(data.train, schedule.batch_size, self.layout)
         self.programs = joint_programs(
             encoder.network, context.labeller, schedule.dropout, self.layout
@@ -98,7 +96,7 @@ class JointStage:
         encode, differentiate, accumulate, _ = self.programs
         split, real, params = self.layout.split, grid >= 0, state.params["encoder"]
         turns = grid[real]
-        plan = training_plan(self.tokens, turns, TOKENS_AT_ONCE, len(self.layout))
+        plan = plan_training(self.tokens.lengths, turns, TOKENS_AT_ONCE, len(self.layout))
         place = dict(zip(turns.tolist(), np.flatnonzero(real).tolist(), strict=True)) | {
             -1: grid.size
         }
@@ -107,7 +105,7 @@ class JointStage:
                 np.vectorize(place.get)(utterances),
                 (params, constants, state.step, np.uint32(i), split(tokens)),
             )
-            for i, (tokens, utterances) in enumerate(batches(self.tokens, plan))
+            for i, (tokens, utterances) in enumerate(self.tokens.batches(plan))
         ]
         q = np.zeros((grid.size + 1, self.encoder.network.width), np.float32)  # empty slots go last
         for places, arguments in parts:

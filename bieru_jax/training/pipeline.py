@@ -10,18 +10,16 @@ import jax
 from bieru_jax.data.conversations import Dataset
 from bieru_jax.data.sources import load_source
 from bieru_jax.devices import share
+from bieru_jax.encoders.pretrained import width_of
 from bieru_jax.encoders.text_encoder import TextEncoder
 from bieru_jax.labeller import Labeller
 from bieru_jax.options import TrainOptions
 from bieru_jax.progress import log
-from bieru_jax.recipes import Recipe, choose_recipe
+from bieru_jax.recipes import Recipe, choose_recipe, choose_seeds
 from bieru_jax.runs import RunFolder
 from bieru_jax.training import results
 from bieru_jax.training.context import ContextStage
-from bieru_jax.training.encoding import (
-    data_fingerprint,
-    starting_encoder,
-)
+from bieru_jax.training.encoding import data_fingerprint, starting_encoder
 from bieru_jax.training.loop import Keeper
 from bieru_jax.training.stages import Stages
 
@@ -58,7 +56,7 @@ def _settings(
         "attr": dataset.attr,
         "labels": dataset.labels,
         "feature_width": None if encoder or features is None else features.shape[1],
-        "seeds": list(range(options.seed, options.seed + options.seeds)),
+        "seeds": choose_seeds(options, recipe),
         "recipe": asdict(recipe),
         "data fingerprint": data_fingerprint(dataset.train, dataset.validation, dataset.test),
         "encoder fingerprint": encoder.fingerprint if encoder and from_file else None,
@@ -72,7 +70,7 @@ def run_training(
     if options.out and not options.resume:
         share(RunFolder(options.out).check_free)
     dataset = load_source(options, source)
-    recipe = choose_recipe(options, dataset)
+    recipe = choose_recipe(options, dataset, width_of)
     for split in (dataset.train, dataset.validation, dataset.test):
         Labeller.of(recipe, dataset.labels).check(split)
     encoder = starting_encoder(recipe, dataset, options.embeddings)

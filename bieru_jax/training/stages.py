@@ -75,8 +75,7 @@ class Stages:
             arrays["encoder"] = tuned
             encoder = replace(self.encoder.with_params(tuned), layout=stage.layout)
             splits = {
-                name: replace(data, features=encoder.encode(data.texts or [])[0])
-                for name, data in splits.items()
+                name: replace(data, features=encoder.read(data)[0]) for name, data in splits.items()
             }
         placed = stage.layout.replicate(weights)
         arrays["validation"] = stage.label(placed, splits["validation"])[0]

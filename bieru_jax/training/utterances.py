@@ -1,4 +1,4 @@
-"""Training an encoder, and SEOV's layer on top of it, on single utterances."""
+"""Training an encoder, and SEOV's layer on top of it, on utterances: alone, or in passages."""
 
 from functools import cache
 from typing import Any
@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 
 from bieru_jax.devices import Layout, initial_weights
-from bieru_jax.encoders.packing import Packed, Plan, pack, tokenize, training_plan
+from bieru_jax.encoders.packing import Packed, Plan
 from bieru_jax.encoders.seov import SEOV
 from bieru_jax.encoders.text_encoder import Network, TextEncoder
 from bieru_jax.recipes import Schedule
@@ -52,9 +52,7 @@ class UtteranceStage:
             encoder.layout,
         )
         train, validation = task.dataset.train, task.dataset.validation
-        assert train.texts is not None and validation.texts is not None
-        self.tokens = tokenize(encoder.tokenizer, train.texts)
-        self.validation = tokenize(encoder.tokenizer, validation.texts)
+        self.tokens, self.validation = encoder.tokens(train), encoder.tokens(validation)
         self.targets = np.append(task.targets(train), np.float32("nan"))  # -1 is an empty slot
         self._step = utterance_step(encoder.network, schedule.dropout, self.layout)
 
@@ -68,12 +66,12 @@ class UtteranceStage:
         return first_state(params, adamw, knobs), (knobs, self.encoder.frozen, usual_weight)
 
     def batches(self, rng: np.random.Generator) -> Plan:
-        order = rng.permutation(np.flatnonzero(np.isfinite(self.targets)))
-        plan = training_plan(self.tokens, order, self.schedule.batch_size, len(self.layout))
+        labelled, budget = np.isfinite(self.targets), self.schedule.batch_size
+        plan = self.tokens.training_plan(rng, labelled, budget, len(self.layout))
         return [plan[i] for i in rng.permutation(len(plan))]
 
     def step(self, state: State, constants: Any, batch: Any) -> State:
-        tokens, utterances = pack(self.tokens, *batch)
+        tokens, utterances = self.tokens.pack(*batch)
         jax.block_until_ready(state.step)  # queued steps would each hold their own memory
         return self._step(state, constants, *self.layout.split((tokens, self.targets[utterances])))
 

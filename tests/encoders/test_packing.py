@@ -15,13 +15,11 @@ def test_every_utterance_is_packed_once_and_whole(lengths, devices, training):
         1 + np.arange(sum(lengths)), np.array(lengths), np.zeros(len(lengths), bool)
     )
     if training:
-        plan = packing.training_plan(
-            tokens, np.random.default_rng(0).permutation(len(lengths)), 256, devices
-        )
+        plan = tokens.training_plan(np.random.default_rng(0), ~tokens.cut, 256, devices)
     else:
-        plan = packing.encoding_plan(tokens, 1024, devices)
+        plan = tokens.encoding_plan(1024, devices)
     seen = []
-    for (ids, positions, slots), utterances in packing.batches(tokens, plan):
+    for (ids, positions, slots, _), utterances in tokens.batches(plan):
         assert len(ids) % devices == 0 and not ids[slots < 0].any()
         for row, slot in np.argwhere(utterances >= 0):
             seen.append(utterances[row, slot])
@@ -35,7 +33,13 @@ def test_every_utterance_is_packed_once_and_whole(lengths, devices, training):
 
 def test_little_of_a_large_input_is_padding():
     lengths = np.random.default_rng(0).integers(4, 40, 3000)
-    plan = packing.encoding_plan(
-        packing.Tokens(np.zeros(lengths.sum()), lengths, lengths < 0), 1024, 1
-    )
+    plan = packing.plan_encoding(lengths, 1024, 1)
     assert sum(rows * width for _, rows, width in plan) < 1.03 * lengths.sum()
+
+
+def test_long_utterances_share_wider_rows():
+    lengths = np.random.default_rng(0).integers(66, 100, 300)
+    tokens = packing.Tokens(np.zeros(lengths.sum()), lengths, lengths < 0)
+    training = tokens.training_plan(np.random.default_rng(0), ~tokens.cut, 512, 1)
+    for plan in (tokens.encoding_plan(1024, 1), training):
+        assert sum(rows * width for _, rows, width in plan) < 1.2 * lengths.sum()

@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import numpy as np
 import pytest
 
-from bieru_jax.encoders.packing import batches, encoding_plan, tokenize
+from bieru_jax.encoders.packing import tokenize
 from bieru_jax.encoders.pretrained import load_pretrained
 from bieru_jax.encoders.seov import SEOV
 from bieru_jax.errors import BieruError
@@ -40,7 +40,7 @@ def test_real_checkpoints_match_transformers(name):
             theirs(**tokenizer(t, return_tensors="pt")).last_hidden_state[0].numpy() for t in TEXTS
         ]
     tokens = tokenize(ours.tokenizer, TEXTS)
-    for packed, utterances in batches(tokens, encoding_plan(tokens, 128, 1)):
+    for packed, utterances in tokens.batches(tokens.encoding_plan(128, 1)):
         hidden = np.asarray(ours.network.apply(ours.variables, packed, pool=False))
         for row, slot in np.argwhere(utterances >= 0):
             np.testing.assert_allclose(

@@ -158,7 +158,7 @@ def test_each_way_of_fine_tuning(finetune, ratings, model, tiny_bert, tmp_path):
         {"encoder": str(tiny_bert), "finetune": finetune, "model": model},
     )
     run = train(data, out=tmp_path / "run", **QUICK_TEXT | options)
-    encoder, weights = Predictor.load(run.folder).members[0]
+    encoder, weights = Predictor.load(run.folder, precision="float32").members[0]
     original = TextEncoder.restore(RunFolder(run.folder).load("encoder"), encoder.layout)
     assert ("encoder_history" in run.metrics) == (finetune != "none")
     assert (

@@ -7,7 +7,6 @@ import pytest
 from bieru_jax.data.batching import gather
 from bieru_jax.data.tables import load_dataset
 from bieru_jax.devices import Layout
-from bieru_jax.encoders.packing import batches, encoding_plan, pack
 from bieru_jax.labeller import Labeller
 from bieru_jax.models import MODELS
 from bieru_jax.options import TrainOptions
@@ -42,11 +41,11 @@ def test_the_joint_steps_three_passes_give_the_gradient_of_the_whole(tiny_bert, 
     )
     state, constants = stage.layout.replicate(stage.start(0))
     grid = stage.batches(np.random.default_rng(0))[0]
-    assert len(joint.training_plan(stage.tokens, grid[grid >= 0], 64, 1)) > 1
+    assert len(joint.plan_training(stage.tokens.lengths, grid[grid >= 0], 64, 1)) > 1
 
     def loss(params):
         q = jax.numpy.zeros((len(stage.tokens.lengths) + 1, 16))
-        for tokens, utterances in batches(stage.tokens, encoding_plan(stage.tokens, 1024, 1)):
+        for tokens, utterances in stage.tokens.batches(stage.tokens.encoding_plan(1024, 1)):
             q = q.at[utterances].set(
                 encoder.network.apply({**encoder.frozen, "params": params["encoder"]}, tokens)
             )
@@ -82,5 +81,5 @@ def test_the_context_step_lowers_for_cuda_and_tpu(model, tiny_bert):
 def test_the_encoder_step_lowers_for_cuda_and_tpu(textcnn, tiny_bert):
     encoder, recipe, context = prepared("textcnn" if textcnn else tiny_bert, "utterance")
     stage = UtteranceStage(encoder.with_precision("bfloat16"), context.task, recipe.utterances)
-    tokens, utterances = pack(stage.tokens, *stage.batches(np.random.default_rng(0))[0])
+    tokens, utterances = stage.tokens.pack(*stage.batches(np.random.default_rng(0))[0])
     check_lowering(stage._step, *stage.start(0), tokens, stage.targets[utterances])
