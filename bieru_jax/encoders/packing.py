@@ -76,15 +76,20 @@ def _split(rows: list[list[int]], filled: int, count: int, width: int) -> Plan:
     return [(rows[i : i + filled], count, width) for i in range(0, len(rows), filled)]
 
 
-def plan_encoding(lengths: np.ndarray, budget: int, devices: int) -> Plan:
-    """Every piece once, in batches of at most `budget` tokens from a small family of shapes."""
+def plan_encoding(lengths: np.ndarray, budget: int, devices: int, one_shape: bool = False) -> Plan:
+    """Every piece once, in batches of at most `budget` tokens from a small family of shapes.
+
+    `one_shape` is for accelerators, where any padding costs less than another compilation.
+    """
+    usual = max(ROW, power_of_two(lengths.max())) if one_shape else row_width(lengths)
     order = np.argsort(-lengths, kind="stable")
     plan = []
-    for width, rows in fill_rows(lengths.tolist(), order.tolist(), row_width(lengths)).items():
+    for width, rows in fill_rows(lengths.tolist(), order.tolist(), usual).items():
         count = rows_per_batch(len(rows), max(1, budget // width), devices)
         tail, quarter = len(rows) % count, count // 4
-        if not (count < len(rows) < 8 * count and tail <= 3 * quarter and quarter % devices == 0):
-            tail = 0  # a smaller shape for the last rows is not worth its compilation
+        # The last rows of a middling input are worth a smaller shape.
+        worth = count < len(rows) < 8 * count and tail <= 3 * quarter and quarter % devices == 0
+        tail *= worth and not one_shape
         plan += _split(rows[: len(rows) - tail], count, count, width)
         plan += _split(rows[len(rows) - tail :], quarter, quarter, width) if tail else []
     return plan
@@ -113,8 +118,8 @@ class Tokens:
     def starts(self) -> np.ndarray:
         return np.cumsum(self.lengths) - self.lengths
 
-    def encoding_plan(self, budget: int, devices: int) -> Plan:
-        return plan_encoding(self.lengths, budget, devices)
+    def encoding_plan(self, budget: int, devices: int, one_shape: bool = False) -> Plan:
+        return plan_encoding(self.lengths, budget, devices, one_shape)
 
     def training_plan(
         self, rng: np.random.Generator, labelled: np.ndarray, budget: int, devices: int

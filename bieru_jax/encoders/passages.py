@@ -89,9 +89,9 @@ class Passages(Tokens):
     def _sizes(self, passages: list[Passage]) -> np.ndarray:
         return np.array([self._size(passage.turns) for passage in passages])
 
-    def encoding_plan(self, budget: int, devices: int) -> Plan:
+    def encoding_plan(self, budget: int, devices: int, one_shape: bool = False) -> Plan:
         passages = [each for dialogue in self.dialogues for each in self._overlapping(dialogue)]
-        return _of(passages, plan_encoding(self._sizes(passages), budget, devices))
+        return _of(passages, plan_encoding(self._sizes(passages), budget, devices, one_shape))
 
     def training_plan(
         self, rng: np.random.Generator, labelled: np.ndarray, budget: int, devices: int

@@ -111,7 +111,8 @@ class TextEncoder:
         layout, variables = self.layout, variables or self._placed
         program = _program(self.network, layout)
         # On a CPU a batch should stay in the cache; elsewhere it should fill the device.
-        plan = tokens.encoding_plan(len(layout) * (1024 if layout.on_cpu else 16_384), len(layout))
+        budget = len(layout) * (1024 if layout.on_cpu else 16_384)
+        plan = tokens.encoding_plan(budget, len(layout), one_shape=not layout.on_cpu)
         vectors = np.empty((len(tokens.lengths), self.network.width), np.float32)
 
         def encode(batch: PackedBatch) -> Any:

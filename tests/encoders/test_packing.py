@@ -17,7 +17,7 @@ def test_every_utterance_is_packed_once_and_whole(lengths, devices, training):
     if training:
         plan = tokens.training_plan(np.random.default_rng(0), ~tokens.cut, 256, devices)
     else:
-        plan = tokens.encoding_plan(1024, devices)
+        plan = tokens.encoding_plan(1024, devices, one_shape=len(lengths) % 3 == 0)
     seen = []
     for (ids, positions, slots, _), utterances in tokens.batches(plan):
         assert len(ids) % devices == 0 and not ids[slots < 0].any()
