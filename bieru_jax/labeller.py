@@ -99,7 +99,7 @@ def labelling_program(labeller: Labeller, layout: Layout, emotion: bool) -> Any:
 
 
 def shapes_for(lengths: np.ndarray, layout: Layout, shape_cost: int = 1) -> list[tuple[int, int]]:
-    budget = len(layout) * (512 if layout.on_cpu else 16_384)
+    budget = len(layout) * (256 if layout.on_cpu else 16_384)
     return labelling_shapes(lengths, budget, len(layout), shape_cost)
 
 

@@ -19,7 +19,7 @@ from bieru_jax.evaluation.labelled import Labelled
 from bieru_jax.evaluation.metrics import bootstrap, score_with_calibration
 from bieru_jax.evaluation.rows import answer_rows, with_answer
 from bieru_jax.evaluation.summary import summarise
-from bieru_jax.labeller import Labeller, Readout, Weights, label
+from bieru_jax.labeller import Labeller, Readout, Weights, label, shapes_for
 from bieru_jax.live import Chat
 from bieru_jax.options import ColumnOptions, DataOptions, Precision
 from bieru_jax.progress import bar
@@ -128,8 +128,12 @@ class Predictor:
         for dialogues in bar(pieces, desc="Labelling") if len(pieces) > 1 else pieces:
             piece = data.take(dialogues) if len(pieces) > 1 else data
             vectors, piece_cut = self.vectors(piece)
+            # Beside an encoder's work, padding here is nothing and a compilation is not.
+            shapes = shapes_for(piece.lengths, self.layout, 1 if self.feature_width else 128)
             outputs = [
-                label(self.labeller, weights, replace(piece, features=q), self.layout)[0]
+                label(
+                    self.labeller, weights, replace(piece, features=q), self.layout, shapes=shapes
+                )[0]
                 for q, (_, weights) in zip(vectors, self.members, strict=True)
             ]
             raw.append(np.mean(outputs, 0))

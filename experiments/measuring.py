@@ -35,7 +35,7 @@ class Lab:
         words = (f"{key}-{value}" for key, value in sorted(options.items()))
         name = re.sub(r"[^\w.-]", "-", "_".join(words))
         if name not in self.done:
-            chosen = TrainOptions(**options | self.shared, out=self.folder / name, resume=True)
+            chosen = TrainOptions(**self.shared | options, out=self.folder / name, resume=True)
             self.done[name] = run_training(chosen, context_stage=PeekingStage)
         return self.done[name]
 
@@ -56,6 +56,11 @@ def _shown(values: list[float | None], score: str, spread: bool = True) -> str:
 def measured(run: TrainedRun, score: str = "weighted_f1", split: str = "test") -> str:
     """The mean and deviation over seeds, with each one's epoch chosen on validation."""
     return _shown([seed[split][score] for seed in seeds_of(run)], score)
+
+
+def over_runs(runs: list[TrainedRun], split: str = "test") -> str:
+    """The mean and deviation of whole runs' weighted F1; a run of several seeds is an ensemble."""
+    return _shown([run.metrics[split]["weighted_f1"] for run in runs], "weighted_f1")
 
 
 def chosen_on_test(run: TrainedRun, score: str = "weighted_f1") -> str:

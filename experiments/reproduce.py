@@ -15,11 +15,12 @@ from bieru_jax.files import whole_file
 from bieru_jax.recipes import DEFAULT_ENCODER
 from bieru_jax.training.pipeline import TrainedRun
 from experiments import paper_figures
-from experiments.measuring import Lab, chosen_on_test, measured, per_class
+from experiments.measuring import Lab, chosen_on_test, measured, over_runs, per_class
 from experiments.tables import markdown, save_figure
 
 PEEK = "Epoch chosen on test (not a result)"
 DATASETS = {"iemocap": "IEMOCAP", "meld": "MELD"}
+BEST_ENCODERS = {"iemocap": "intfloat/e5-base-v2", "meld": "FacebookAI/roberta-base"}
 # IEMOCAP's weighted F1, then MELD's accuracy.
 TABLE_III = {
     "utterance": ("", ""),
@@ -62,13 +63,16 @@ CLAIMED_RIGHT_OF = ((3781, 4747), (134, 280), (1, 50), (68, 208), (272, 402), (9
 
 
 class Tables:
-    def __init__(self, lab: Lab, encoder: str, quick: bool) -> None:
+    def __init__(self, lab: Lab, encoder: str, datasets: tuple[str, ...], quick: bool) -> None:
         self.lab, self.encoder, self.quick = lab, encoder, quick
+        self.datasets = [
+            (i, *named) for i, named in enumerate(DATASETS.items()) if named[0] in datasets
+        ]
 
     def _features(self, dataset: str, attr: str | None = None) -> str:
         return "published" if not self.quick and has_published(dataset, attr) else "textcnn"
 
-    def _run(self, dataset: str, model: str, encoder: str, **options: Any) -> TrainedRun:
+    def _run(self, dataset: str, model: str, encoder: str | None, **options: Any) -> TrainedRun:
         if self.quick:  # one data set and two models go through every table's code
             small = "seover-bieru" if "seover" in model else "bieru-lc"
             return self.lab.run(dataset="sample", model=small, encoder="textcnn")
@@ -109,7 +113,7 @@ class Tables:
 
     def bieru_3(self) -> str:
         parts = []
-        for i, (dataset, title) in enumerate(DATASETS.items()):
+        for i, dataset, title in self.datasets:
             rows = [
                 (model, *self._plain(dataset, model), paper[i])
                 for model, paper in TABLE_III.items()
@@ -161,7 +165,7 @@ class Tables:
 
     def seover_1(self) -> str:
         parts = []
-        for i, (dataset, title) in enumerate(DATASETS.items()):
+        for i, dataset, title in self.datasets:
             rows = [
                 (model, *self._plain(dataset, model), paper[i])
                 for model, paper in BASELINES_1.items()
@@ -205,12 +209,30 @@ class Tables:
         save_figure(self.lab.folder / "figure-6.png", paper_figures.emotion_features(pair))
         return f"Wrote figure-5.png and figure-6.png in {self.lab.folder}.\n"
 
-    def defaults(self) -> str:
-        """The default recipe, and what looking at no later turn costs."""
+    def _recipe(self, encoders: dict[str, str]) -> str:
+        """Whole runs of `bieru train` that share no seed, not even the encoder's."""
         rows = []
-        for dataset, title in DATASETS.items():
+        for _, dataset, title in self.datasets:
+            encoder, count = encoders.get(dataset), self.lab.shared["seeds"]
+            runs = [
+                self._run(dataset, "two-pass", encoder, seed=5 * i, encoder_seed=i, seeds=None)
+                for i in range(count)
+            ]
+            rows.append([title, count, over_runs(runs, "validation"), over_runs(runs)])
+        return markdown(["Data", "Runs", "Validation F1", "Test F1"], rows)
+
+    def default(self) -> str:
+        return self._recipe({})
+
+    def best(self) -> str:
+        return self._recipe(BEST_ENCODERS)
+
+    def causal(self) -> str:
+        """What looking at no later turn costs."""
+        rows = []
+        for _, dataset, title in self.datasets:
             for name, model, options in (
-                ("two-pass (the default)", "two-pass", {}),
+                ("two-pass", "two-pass", {}),
                 ("bieru-lc", "bieru-lc", {}),
                 ("bieru-lc, causal", "bieru-lc", {"causal": True}),
             ):
@@ -229,13 +251,23 @@ class Tables:
 
 
 Table = Literal[
-    "defaults", "bieru-3", "bieru-4", "bieru-5", "seover-1", "seover-2", "seover-3", "figures"
+    "default",
+    "best",
+    "causal",
+    "bieru-3",
+    "bieru-4",
+    "bieru-5",
+    "seover-1",
+    "seover-2",
+    "seover-3",
+    "figures",
 ]
 
 
 def main(
     table: tuple[Table, ...] = get_args(Table),
     encoder: str = DEFAULT_ENCODER,
+    dataset: tuple[Literal["iemocap", "meld"], ...] = ("iemocap", "meld"),
     seeds: int = 5,
     quick: bool = False,
     out: Path = Path("runs/reproduce"),
@@ -245,13 +277,14 @@ def main(
     Args:
         table: The tables to make.
         encoder: The pretrained encoder of the SEOVER rows.
-        seeds: How many seeds of each context model.
+        dataset: The data sets to keep, in the tables that have both.
+        seeds: How many seeds of each context model; for default and best, how many whole runs.
         quick: Check the machinery in a minute, on the bundled sample. Its figures mean nothing.
         out: Where the runs, tables and figures go.
     """
     prepare()
     shared = {"seeds": 2, "epochs": 2, "encoder_epochs": 1} if quick else {"seeds": seeds}
-    tables = Tables(Lab(out / "quick" if quick else out, shared), encoder, quick)
+    tables = Tables(Lab(out / "quick" if quick else out, shared), encoder, dataset, quick)
     for name in table:
         make: Callable[[], str] = getattr(tables, name.replace("-", "_"))
         note = (

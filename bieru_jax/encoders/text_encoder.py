@@ -6,7 +6,6 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
 from tokenizers import Tokenizer
 
@@ -94,11 +93,9 @@ class TextEncoder:
 
     @cached_property
     def _placed(self) -> Any:
-        def cast(path: Any, weight: np.ndarray) -> np.ndarray:
-            narrow = self.spec.get("bfloat16") and path[-1].key == "kernel"
-            return weight.astype(jax.numpy.bfloat16) if narrow else weight
-
-        return self.layout.replicate(jax.tree.map_with_path(cast, self.variables))
+        if isinstance(self.network, TextCNN):
+            return self.layout.replicate(self.variables)
+        return self.layout.replicate(self.network.for_encoding(self.variables))
 
     def tokens(self, data: Conversations) -> Tokens:
         assert data.texts is not None

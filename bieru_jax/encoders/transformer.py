@@ -1,7 +1,7 @@
 """One post-norm transformer encoder for the BERT, RoBERTa, XLM-R and DistilBERT families."""
 
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 import flax.linen as nn
 import jax
@@ -12,6 +12,7 @@ from bieru_jax.encoders.packing import SLOT, Packed
 from bieru_jax.models.layers import Dropout, uniform
 
 _INIT = uniform(0.035)  # BERT's standard deviation of 0.02
+FEW_TOKENS = 64
 
 
 def _multiply(a: Array, b: Array, bfloat16: bool) -> Array:
@@ -41,9 +42,15 @@ class _Dense(nn.Module):
 
     @nn.compact
     def __call__(self, x: Array) -> Array:
-        kernel = self.param("kernel", _INIT, (x.shape[-1], self.width))
         bias = self.param("bias", nn.initializers.zeros, (self.width,))
-        return _product(x, kernel, self.bfloat16) + bias[None]
+        if not self.has_variable("params", "transposed"):
+            kernel = self.param("kernel", _INIT, (x.shape[-1], self.width))
+            return _product(x, kernel, self.bfloat16) + bias[None]
+        transposed = self.get_variable("params", "transposed")
+        if len(x) > FEW_TOKENS:
+            return _multiply(x, transposed.T, self.bfloat16) + bias[None]
+        # A CPU repacks a product's right side in every call, so the smaller matrix goes there.
+        return (_multiply(transposed, x.T, self.bfloat16) + bias[:, None]).T
 
 
 def _gelu(x: Array) -> Array:
@@ -74,6 +81,17 @@ class Transformer(nn.Module):
     epsilon: float = 1e-12
     pooling: Literal["first", "mean"] = "first"
     bfloat16: bool = False
+
+    def for_encoding(self, variables: dict[str, Any]) -> dict[str, Any]:
+        """Host weights in the type and order that the products read fastest; not for training."""
+
+        def arranged(part: Any) -> Any:
+            if not isinstance(part, dict) or "kernel" not in part:
+                return part
+            kind = jnp.bfloat16 if self.bfloat16 else jnp.float32
+            return {"transposed": part["kernel"].T.astype(kind, order="C"), "bias": part["bias"]}
+
+        return variables | {"params": {k: arranged(v) for k, v in variables["params"].items()}}
 
     @nn.compact
     def __call__(self, tokens: Packed, dropout: float = 0.0, *, pool: bool = True) -> Array:

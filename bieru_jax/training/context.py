@@ -66,7 +66,7 @@ class ContextStage:
         self.plan = labelled_batches(data.train, schedule.batch_size, layout)
         # One set of shapes for both, so that scoring the test split compiles nothing.
         lengths = np.concatenate([data.validation.lengths, data.test.lengths])
-        self.shapes = shapes_for(lengths, layout, shape_cost=16)
+        self.shapes = shapes_for(lengths, layout, shape_cost=32)
         self._step = context_step(labeller, layout)
 
     def blank(self, shape: tuple[int, int]) -> Batch:
