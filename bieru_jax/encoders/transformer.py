@@ -46,7 +46,7 @@ class _Dense(nn.Module):
         if not self.has_variable("params", "transposed"):
             kernel = self.param("kernel", _INIT, (x.shape[-1], self.width))
             return _product(x, kernel, self.bfloat16) + bias[None]
-        transposed = self.get_variable("params", "transposed")
+        transposed: Array = self.get_variable("params", "transposed")
         if len(x) > FEW_TOKENS:
             return _multiply(x, transposed.T, self.bfloat16) + bias[None]
         # A CPU repacks a product's right side in every call, so the smaller matrix goes there.
