@@ -50,7 +50,7 @@ class Row(NamedTuple):
             f"{time(theirs['seconds'])} ({self.peer})",
             f"{math.floor(100 * ratio) / 100:.2f}×",
             f"{self.target:g}×, {('missed', 'met')[ratio >= self.target]}" if self.target else "",
-            f"{100 * floor / ours['seconds']:.2g}%" if floor else "",
+            f"{100 * floor / ours['seconds']:.0f}%" if floor else "",
             f"{ours['compile']:.1f} s" if "compile" in ours else "included",
             f"{ours['peak_mb']:,.0f} / {theirs['peak_mb']:,.0f}",
         ]

@@ -114,6 +114,10 @@ def _bieru_options(options: TrainOptions) -> dict[str, Any]:
     return chosen
 
 
+def _long(dataset: Dataset) -> bool:
+    return bool(dataset.train.lengths.mean() >= LONG_DIALOGUE)
+
+
 def _finetune(
     options: TrainOptions, name: str, encoder: str, dataset: Dataset, base: bool
 ) -> Finetune:
@@ -121,7 +125,7 @@ def _finetune(
         allowed: tuple[Finetune, ...] = ("none",)
     elif encoder == "textcnn":
         allowed = ("separate", "joint")
-    elif name in (*SEOVER, "utterance") or dataset.train.lengths.mean() < LONG_DIALOGUE:
+    elif name in (*SEOVER, "utterance") or not _long(dataset):
         allowed = ("separate", "passages", "none", "joint")
         if base and name == "two-pass":
             allowed = ("passages", "separate", "none", "joint")
@@ -157,11 +161,14 @@ def _context(dataset: Dataset, model: str, fine_tuned: bool) -> Schedule:
     return replace(schedule, patience=patience, dropout=dropout)
 
 
-def _encoder_schedule(encoder: str, finetune: Finetune, base: bool) -> Schedule:
+def _encoder_schedule(encoder: str, finetune: Finetune, base: bool, dataset: Dataset) -> Schedule:
     if encoder == "textcnn":
         return TEXTCNN
     alone = FINE_TUNING_BASE if base else FINE_TUNING
-    return replace(alone, batch_size=1024, epochs=6) if finetune == "passages" else alone
+    if finetune != "passages":
+        return alone
+    # The turns of a long dialogue's passage mostly share a few labels, so a step teaches less.
+    return replace(alone, batch_size=1024, epochs=6 if _long(dataset) else alone.epochs)
 
 
 def choose_seeds(options: TrainOptions, recipe: Recipe) -> list[int]:
@@ -203,7 +210,7 @@ def choose_recipe(
         dropout=options.dropout,
         decay=options.l2,
     )
-    utterances = _encoder_schedule(encoder, finetune, base)
+    utterances = _encoder_schedule(encoder, finetune, base, dataset)
     passes = min(4, max(1, round(ENOUGH_TURNS / dataset.train.turn_count)))
     utterances = _given(
         replace(utterances, epochs=passes * utterances.epochs),
