@@ -251,9 +251,6 @@ class Tables:
 
 
 Table = Literal[
-    "default",
-    "best",
-    "causal",
     "bieru-3",
     "bieru-4",
     "bieru-5",
@@ -261,6 +258,9 @@ Table = Literal[
     "seover-2",
     "seover-3",
     "figures",
+    "causal",
+    "default",
+    "best",
 ]
 
 
