@@ -147,7 +147,7 @@ class Suite:
             yield Row(f"Fine-tuning: {work}", "PyTorch", 2, *sides)
 
     def _trained(self, name: str, *options: Any) -> Path:
-        """A run with the default encoder and model, barely trained: speed does not depend on it."""
+        """A run on the frozen small encoder, barely trained: speed does not depend on that."""
         sample = Path(workloads.__file__).parent.parent / "examples" / "chats.csv"
         short = ["--encoder", self.small, "--finetune", "none", "--epochs", 1]
         arguments = ["--dataset", sample, *short, "--out", self.scratch / name, *options]

@@ -12,7 +12,6 @@ from benchmarks.measure import BIERU, command, steady
 from benchmarks.workloads import distinct_rows
 from bieru_jax import Predictor
 from bieru_jax.data.tables import read_table, write_table
-from bieru_jax.encoders.packing import tokenize
 from bieru_jax.labeller import label
 from bieru_jax.runs import RunFolder
 from experiments.tables import hardware, markdown, save_json
@@ -45,9 +44,7 @@ def main(
         encoder, weights = predictor.members[0]
         write_table(scratch / "in.csv", distinct_rows(turns))
         table = time(f"Reading {turns:,} rows of CSV", lambda: read_table(scratch / "in.csv"))
-        tokens = time(
-            "Tokenising them", lambda: tokenize(encoder.tokenizer, table.conversations.texts)
-        )
+        tokens = time("Tokenising them", lambda: encoder.tokens(table.conversations))
         data = replace(
             table.conversations,
             features=time("Encoding them", lambda: encoder.encode_tokens(tokens)),

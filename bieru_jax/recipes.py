@@ -22,7 +22,7 @@ SEOVER = {
 @dataclass(frozen=True)
 class Schedule:
     learning_rate: float
-    batch_size: int  # dialogues; tokens when training on single utterances
+    batch_size: int  # dialogues; tokens when training the encoder on its own
     epochs: int  # at most, if there is a patience
     dropout: float
     decay: float  # L2 for Adam, weight decay for AdamW
