@@ -43,10 +43,17 @@ def _use_compilation_cache() -> None:
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
 
-def _drop_late_errors(unraisable: "sys.UnraisableHookArgs") -> None:
-    """After one of Orbax's writes fails, which is reported, the others find its loop closed."""
-    if str(unraisable.exc_value) != "Event loop is closed":
-        sys.__unraisablehook__(unraisable)
+def _quieten_orbax() -> None:
+    """The first read or write that fails is raised, and reported. Orbax also logs it, and abandons
+    the others, which then fail where only asyncio hears them, or find its loop closed."""
+
+    def drop_late_errors(unraisable: "sys.UnraisableHookArgs") -> None:
+        if str(unraisable.exc_value) != "Event loop is closed":
+            sys.__unraisablehook__(unraisable)
+
+    absl.logging.set_verbosity(absl.logging.FATAL)
+    logging.getLogger("asyncio").disabled = True
+    sys.unraisablehook = drop_late_errors
 
 
 def prepare() -> None:
@@ -58,8 +65,7 @@ def prepare() -> None:
     os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
-    absl.logging.set_verbosity(absl.logging.FATAL)  # Orbax logs each error that it also raises
-    sys.unraisablehook = _drop_late_errors
+    _quieten_orbax()
     keep_freed_memory()
     gc.set_threshold(100_000)  # imports and tracing make many objects and few cycles
     _use_compilation_cache()

@@ -93,15 +93,17 @@ def test_a_damaged_checkpoint_gives_way_to_the_one_before(tmp_path, monkeypatch,
 @posix
 def test_a_full_disk_is_named_and_the_run_can_be_resumed(tmp_path):
     data, out = write_rows(tmp_path / "data.jsonl", VECTORS), tmp_path / "run"
+    # Only by chance does Orbax abandon a failed write, so one such is left here for certain.
     capped = (
-        "import resource, sys; from bieru_jax.cli import main; "
+        "import asyncio, atexit, resource, sys; from bieru_jax.cli import main; "
+        "atexit.register(lambda: asyncio.new_event_loop().create_future().set_exception(OSError));"
         "resource.setrlimit(resource.RLIMIT_FSIZE, (10**5, 10**5)); main(sys.argv[1:])"
     )
     arguments = "train", "--dataset", data, *flags(QUICK), "--checkpoint-every", 0, "--out", out
     env = {"JAX_ENABLE_COMPILATION_CACHE": "false"}
     process = start(*arguments, command=[sys.executable, "-c", capped], env=env)
     notices = process.communicate(timeout=200)[1]
-    assert process.returncode == 1 and "Traceback" not in notices
+    assert process.returncode == 1 and "Traceback" not in notices and "ERROR" not in notices
     assert "Going on without a checkpoint" in notices and "bieru: Cannot write" in notices
     train(data, out=out, resume=True, **QUICK)
     np.testing.assert_equal(
