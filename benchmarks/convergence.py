@@ -10,10 +10,10 @@ import tyro
 from matplotlib.figure import Figure
 
 from benchmarks.measure import Result, isolated, seconds
-from bieru_jax.cli.process import keep_freed_memory
 from bieru_jax.data.sources import load_source
 from bieru_jax.devices import Layout
 from bieru_jax.evaluation.figures import COLOURS
+from bieru_jax.heap import keep_freed_memory
 from bieru_jax.labeller import Labeller
 from bieru_jax.options import TrainOptions
 from bieru_jax.recipes import choose_recipe

@@ -11,12 +11,12 @@ import numpy as np
 from benchmarks.measure import Result, seconds, steady
 from benchmarks.workloads import as_dataset, dialogues, utterances
 from bieru_jax import BiERU, Predictor
-from bieru_jax.cli.process import keep_freed_memory
 from bieru_jax.data.conversations import Conversations
 from bieru_jax.devices import Layout, bfloat16_is_faster, initial_weights
 from bieru_jax.encoders.packing import tokenize
 from bieru_jax.encoders.pretrained import load_pretrained
 from bieru_jax.encoders.text_encoder import TextEncoder
+from bieru_jax.heap import keep_freed_memory
 from bieru_jax.labeller import Labeller, Readout, label
 from bieru_jax.models import MODELS
 from bieru_jax.recipes import FINE_TUNING, PAPER, Schedule

@@ -1,12 +1,10 @@
 """Which devices a computation runs on, and how its arrays are spread over them."""
 
-import ctypes
 import os
 import pickle
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import islice
@@ -18,6 +16,7 @@ import numpy as np
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
 from bieru_jax.errors import BieruError
+from bieru_jax.heap import return_freed_memory
 
 T = TypeVar("T")
 # Searching for GPU kernels takes half of a compilation or more, and finds none that is faster.
@@ -122,19 +121,13 @@ def to_host(tree: T) -> T:
     return jax.tree.map(np.array, tree)
 
 
-def _return_freed_memory() -> None:
-    """The compiler's threads each keep a heap of their own, which would add up to the peak."""
-    with suppress(AttributeError, OSError, TypeError):  # only glibc has it
-        ctypes.CDLL(None).malloc_trim(0)
-
-
 def compile_together(calls: Iterable[tuple[Any, Sequence[Any]]]) -> None:
     """Compile jitted functions for their arguments: tracing takes turns, XLA runs side by side."""
-    _return_freed_memory()
+    return_freed_memory()  # each of the compiler's threads keeps a heap, and they would add up
     with ThreadPoolExecutor(core_count()) as pool:
         for job in [pool.submit(function.lower(*args).compile) for function, args in calls]:
             job.result()
-    _return_freed_memory()
+    return_freed_memory()
 
 
 def bfloat16_is_faster() -> bool:

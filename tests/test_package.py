@@ -8,7 +8,7 @@ from bieru_jax import limits
 from tests.helpers import ROOT, finish, start
 
 LAYERS = [
-    {"errors", "limits", "progress", "models", "__version__"},
+    {"errors", "heap", "limits", "progress", "models", "__version__"},
     {"files", "options", "trees", "devices"},
     {"data", "cache"},
     {"encoders", "evaluation", "recipes"},

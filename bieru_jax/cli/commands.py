@@ -10,6 +10,7 @@ from tyro.conf import Positional
 
 from bieru_jax import limits
 from bieru_jax.errors import BieruError
+from bieru_jax.heap import keep_freed_memory
 from bieru_jax.options import ColumnOptions, DataOptions, Precision, TrainOptions
 
 if TYPE_CHECKING:
@@ -32,7 +33,7 @@ class Train(TrainOptions):
 
         process.prepare()
         transformer = (self.encoder or "").lower() not in ("textcnn", "published")
-        process.keep_freed_memory(transformer, self.batch_size or 1)
+        keep_freed_memory(transformer, self.batch_size or 1)
         process.join_hosts(self.coordinator, self.processes, self.process_id)
         from bieru_jax.cli import terminal
         from bieru_jax.training.pipeline import run_training

@@ -1,6 +1,5 @@
 """Settings for the whole process, which the command may make and the library may not."""
 
-import ctypes
 import gc
 import logging
 import os
@@ -11,25 +10,8 @@ import absl.logging
 
 from bieru_jax.errors import BieruError
 from bieru_jax.files import cache_dir
+from bieru_jax.heap import keep_freed_memory
 from bieru_jax.progress import AboveBars, log
-
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -3, -4, -8
-
-
-def keep_freed_memory(transformer: bool = False, batch_size: int = 1) -> None:
-    """XLA allocates its scratch memory in every call, and glibc would fault it in afresh.
-
-    Only glibc's main arena can keep buffers as large as training on a transformer or on a large
-    batch needs. Having all threads share it slows small steps, so they are spared that.
-    """
-    with suppress(AttributeError, OSError, TypeError):  # other C libraries have no mallopt
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_MMAP_THRESHOLD, 2**25)
-        mallopt(_M_TRIM_THRESHOLD, 2**28)
-        if transformer or batch_size > 8:
-            mallopt(_M_ARENA_MAX, 1)
-            mallopt(_M_MMAP_MAX, 0)
-            mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
 
 
 def _use_compilation_cache() -> None:

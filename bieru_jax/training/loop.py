@@ -67,7 +67,7 @@ class Keeper:
 
     def save(self, name: str, state: State, fit: Fit) -> None:
         if self.folder and is_leader():
-            leaves = {str(i): leaf for i, leaf in enumerate(jax.tree.leaves(to_host(state)))}
+            leaves = {str(i): leaf for i, leaf in enumerate(jax.tree.leaves(state))}
             stored = Stored({"state": leaves, "best": fit.params}, {"history": fit.history})
             try:
                 self.folder.save_checkpoint(name, len(fit.history), stored)
