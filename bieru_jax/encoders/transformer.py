@@ -64,7 +64,9 @@ def _attend(qkv: Array, groups: Array, heads: int, drop: Dropout, bfloat16: bool
     q, k, v = qkv.reshape(*groups.shape, 3, heads, -1).transpose(2, 0, 3, 1, 4)
     scores = jnp.einsum("rhid,rhjd->rhij", q * q.shape[-1] ** -0.5, k, precision=precision)
     scores += jnp.where(groups[:, None, :, None] == groups[:, None, None, :], 0, -1e30)
-    mixed = jnp.matmul(drop(nn.softmax(scores)), v, precision=precision)
+    # The softmax's division comes after the product, where there is far less to divide.
+    weights = jnp.exp(scores - lax.stop_gradient(scores.max(-1, keepdims=True)))
+    mixed = jnp.matmul(drop(weights), v, precision=precision) / weights.sum(-1, keepdims=True)
     return mixed.swapaxes(1, 2).reshape(groups.size, -1)
 
 

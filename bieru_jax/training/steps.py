@@ -65,8 +65,12 @@ def adamw(knobs: Knobs) -> optax.GradientTransformation:
     def matrices(params: Any) -> Any:
         return jax.tree.map(lambda weight: weight.ndim > 1, params)
 
+    def clip(gradients: Any, _: Any) -> Any:
+        # Unlike Optax's division, one factor fuses into Adam's own passes over the weights.
+        return optax.tree.scale(1 / jnp.maximum(optax.tree.norm(gradients), 1), gradients)
+
     return optax.chain(
-        optax.clip_by_global_norm(1.0), optax.adamw(rate, weight_decay=knobs.decay, mask=matrices)
+        optax.stateless(clip), optax.adamw(rate, weight_decay=knobs.decay, mask=matrices)
     )
 
 
