@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -16,12 +17,34 @@ def sigmoid(x: Array) -> Array:
     return 0.5 + 0.5 * jnp.tanh(0.5 * x)
 
 
-def _lstm(state: Arrays, _: Arrays, products: Arrays, x: Array) -> Arrays:
+def _lstm_with_slopes(memory: Array, z: Array) -> tuple[Arrays, Arrays]:
+    """The next (h, c), and the three factors that its gradient is made of."""
     # sigmoid(z) = (1 + tanh(z / 2)) / 2, so one vectorised tanh serves all four gates.
-    halve = np.repeat(np.array([[0.5, 0.5, 1, 0.5]], np.float32), state[0].shape[-1], 1)
-    enter, forget, candidate, leave = jnp.split(jnp.tanh(halve * (products[0] + x)), 4, -1)
-    memory = 0.5 * ((1 + forget) * state[1] + (1 + enter) * candidate)
-    return 0.5 * (1 + leave) * jnp.tanh(memory), memory
+    halve = np.repeat(np.array([[0.5, 0.5, 1, 0.5]], np.float32), memory.shape[-1], 1)
+    gates = jnp.tanh(halve * z)
+    enter, forget, candidate, leave = jnp.split(gates, 4, -1)
+    cell = 0.5 * ((1 + forget) * memory + (1 + enter) * candidate)
+    shown = jnp.tanh(cell)
+    partners = jnp.concatenate([candidate, memory, 1 + enter, shown], -1)
+    by_gate = (0.5 * halve * (1 - gates**2) * partners).reshape(len(z), 4, -1)
+    slopes = by_gate, 0.5 * (1 + leave) * (1 - shown**2), 0.5 * (1 + forget)
+    return (0.5 * (1 + leave) * shown, cell), slopes
+
+
+def _lstm_gradients(slopes: Arrays, d_state: Arrays) -> Arrays:
+    """Written out, since JAX's own takes three times as many kernels to compile and run."""
+    (by_gate, hidden_by_cell, cell_by_memory), d_hidden = slopes, d_state[0]
+    d_cell = d_state[1] + d_hidden * hidden_by_cell
+    d_gated = jnp.where(np.arange(4)[None, :, None] == 3, d_hidden[:, None], d_cell[:, None])
+    return d_cell * cell_by_memory, (by_gate * d_gated).reshape(len(d_cell), -1)
+
+
+@jax.custom_vjp
+def _lstm(memory: Array, z: Array) -> Arrays:
+    return _lstm_with_slopes(memory, z)[0]
+
+
+_lstm.defvjp(_lstm_with_slopes, _lstm_gradients)
 
 
 def gru(state: Array, from_state: Array, from_input: Array) -> Array:
@@ -33,7 +56,7 @@ def gru(state: Array, from_state: Array, from_input: Array) -> Array:
     return candidate + keep * (state - candidate)
 
 
-_LSTM = Cell(lambda state, *_: state[:1], _lstm)
+_LSTM = Cell(lambda state, *_: state[:1], lambda state, _, z, x: _lstm(state[1], z[0] + x))
 _GRU = Cell(lambda state, *_: (state,), lambda state, _, z, x: gru(state, z[0], x))
 
 
