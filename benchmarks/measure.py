@@ -11,13 +11,13 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
 Result = dict[str, Any]
 ROOT = Path(__file__).parent.parent
 BIERU = [sys.executable, "-m", "bieru_jax"]
+FRESH = "{fresh}"
 _TAKES_TURNS, _READY = "BENCHMARK_TAKES_TURNS", "ready\n"
 
 
@@ -27,31 +27,44 @@ def seconds(work: Callable[[], Any]) -> float:
     return time.perf_counter() - start
 
 
-def await_turn() -> None:
+def _await_turn() -> None:
     """In a job, wait until no other is at work."""
-    if os.environ.pop(_TAKES_TURNS, None):
+    if os.environ.get(_TAKES_TURNS):
         print(_READY, end="", flush=True)
-        sys.stdin.read()
+        sys.stdin.readline()
+        time.sleep(0.25)  # the last job's threads spin for a while before they sleep
 
 
-def steady(work: Callable[[], Any], repeats: int = 3, at_least: float = 1.0) -> Result:
-    """The median of the calls after the first, and the first's excess, which is compilation.
+def in_turns(
+    work: Callable[[], Any], rounds: int = 3, repeats: int = 1, at_least: float = 0.0
+) -> list[float]:
+    """The time of each call, over rounds of at least so many calls and seconds.
 
     `work` must return only when its result is ready.
     """
-    first, times = seconds(work), list[float]()
-    await_turn()
-    while len(times) < repeats or sum(times) < at_least:
-        times.append(seconds(work))
+    times = []
+    for _ in range(rounds):
+        _await_turn()
+        these = list[float]()
+        while len(these) < repeats or sum(these) < at_least:
+            these.append(seconds(work))
+        times += these
+    return times
+
+
+def steady(work: Callable[[], Any], repeats: int = 1, rounds: int = 5) -> Result:
+    """The median of the calls after the first, and the first's excess, which is compilation."""
+    first, times = seconds(work), in_turns(work, rounds, repeats, 0.5)
     median = statistics.median(times)
-    return {"seconds": median, "compile": max(0.0, first - median)}
+    return {"seconds": median, "fastest": min(times), "compile": max(0.0, first - median)}
 
 
 class _Process(ExitStack):
     """With an empty cache, unless one is given."""
 
-    def __init__(self, arguments: Sequence[Any], cache: Path | None, **variables: str) -> None:
+    def __init__(self, arguments: Sequence[Any], cache: Path | None, turns: bool = False) -> None:
         super().__init__()
+        variables = {_TAKES_TURNS: "1" if turns else ""}
         variables["BIERU_CACHE_DIR"] = str(
             cache or self.enter_context(tempfile.TemporaryDirectory())
         )
@@ -68,17 +81,29 @@ class _Process(ExitStack):
                 **streams,
             )
         )
+        self.lines: list[str] = []
 
-    def finish(self, output: str = "") -> Result:
-        self.child.stdin.close()
-        output += self.child.stdout.read()
+    def waits(self) -> bool:
+        """Let it work until it asks for a turn, or ends."""
+        for line in self.child.stdout:
+            if line == _READY:
+                return True
+            self.lines.append(line)
+        return False
+
+    def take_turn(self) -> bool:
+        print(file=self.child.stdin, flush=True)
+        return self.waits()
+
+    def finish(self) -> Result:
+        self.waits()
         _, status, usage = os.wait4(self.child.pid, 0)
         elapsed = time.perf_counter() - self.began
         if status:
             self.errors.seek(0)
             raise RuntimeError(f"{self.child.args} failed:\n{self.errors.read()[-3000:]}")
         unit = 2**20 if sys.platform == "darwin" else 2**10
-        return {"seconds": elapsed, "peak_mb": usage.ru_maxrss / unit, "output": output}
+        return {"seconds": elapsed, "peak_mb": usage.ru_maxrss / unit}
 
 
 def command(arguments: Sequence[Any], cache: Path | None = None) -> Result:
@@ -87,7 +112,20 @@ def command(arguments: Sequence[Any], cache: Path | None = None) -> Result:
         return process.finish()
 
 
-@dataclass
+def whole(arguments: list[Any], count: int = 1, cache: Path | None = None) -> Result:
+    """A job that times `count` processes in a row. In `arguments`, FRESH is a new folder."""
+    peaks = []
+
+    def run() -> None:
+        for _ in range(count):
+            with tempfile.TemporaryDirectory() as folder:
+                given = [str(argument).replace(FRESH, folder) for argument in arguments]
+                peaks.append(command(given, cache)["peak_mb"])
+
+    return {"seconds": statistics.median(in_turns(run)), "peak_mb": max(peaks)}
+
+
+@dataclass(eq=False)
 class Job:
     """A call of `module.function` of this package, which times itself."""
 
@@ -101,16 +139,18 @@ class Job:
         return [sys.executable, "-m", "benchmarks.measure", self.function, arguments]
 
 
-def run_jobs(jobs: Sequence[Job]) -> None:
-    """Start and compile side by side; once all are waiting, time each in turn."""
+def run_jobs(jobs: Sequence[Job], at_once: int = 1) -> None:
+    """Start `at_once` at a time; then go round them, so that all meet the same noise."""
     with ExitStack() as held:
-        started = [
-            held.enter_context(_Process(j.command, None, **{_TAKES_TURNS: "1"})) for j in jobs
-        ]
-        said = ["".join(takewhile(_READY.__ne__, process.child.stdout)) for process in started]
-        for job, process, output in zip(jobs, started, said, strict=True):
-            done = process.finish(output)
-            job.result = {"peak_mb": done["peak_mb"]} | json.loads(done["output"].splitlines()[-1])
+        started, waiting = [], []
+        for first in range(0, len(jobs), at_once):
+            some = jobs[first : first + at_once]
+            started += [held.enter_context(_Process(job.command, None, True)) for job in some]
+            waiting += [process for process in started[first:] if process.waits()]
+        while waiting:
+            waiting = [process for process in waiting if process.take_turn()]
+        for job, process in zip(jobs, started, strict=True):
+            job.result = {"peak_mb": process.finish()["peak_mb"]} | json.loads(process.lines[-1])
 
 
 def isolated(function: str, **arguments: Any) -> Result:
@@ -130,7 +170,6 @@ def _device_peak() -> Result:
 if __name__ == "__main__":
     module, _, name = sys.argv[1].rpartition(".")
     called = getattr(importlib.import_module(f"benchmarks.{module}"), name)
-    times_itself = _TAKES_TURNS in os.environ
     print(json.dumps(called(**json.loads(sys.argv[2])) | _device_peak()), flush=True)
-    if times_itself:
+    if os.environ.get(_TAKES_TURNS):
         os._exit(0)  # the next job need not wait for this one to tidy up

@@ -34,7 +34,7 @@ def hardware() -> Result:
     def peak(kind: str) -> float:
         x = jax.random.normal(jax.random.key(0), (size, size), kind)
         product = jax.jit(lambda x: jnp.matmul(x, x, preferred_element_type="float32"))
-        return 2 * size**3 / steady(lambda: product(x).block_until_ready())["seconds"]
+        return 2 * size**3 / steady(lambda: product(x).block_until_ready())["fastest"]
 
     kinds = ("float32", "bfloat16")[: 1 + bfloat16_is_faster()]
     return {
@@ -71,7 +71,7 @@ def _task(data: Conversations, classes: int) -> Task:
     return Task(as_dataset(data, classes), np.ones(classes, np.float32), Readout())
 
 
-def _epochs(stage: Stage, repeats: int) -> Result:
+def _epochs(stage: Stage) -> Result:
     state, constants = stage.layout.replicate(stage.start(0))
 
     def run() -> None:
@@ -80,7 +80,7 @@ def _epochs(stage: Stage, repeats: int) -> Result:
             state = stage.step(state, constants, batch)
         jax.block_until_ready(state)
 
-    return steady(run, repeats)
+    return steady(run)
 
 
 def epoch(
@@ -93,7 +93,7 @@ def epoch(
     stage = ContextStage(labeller, {}, _task(data, classes), schedule, Layout.local())
     compiling = seconds(stage.compile)
     flop = 3 * _context_flop(stage.start(0)[0].params, data)
-    return _epochs(stage, 3) | {"compile": compiling, "flop": flop}
+    return _epochs(stage) | {"compile": compiling, "flop": flop}
 
 
 def bare_apply(lengths: list[int]) -> Result:
@@ -117,7 +117,7 @@ def inference(lengths: Any) -> Result:
 
 def encode(name: str, count: int, long: bool) -> Result:
     encoder, texts = load_pretrained(name).with_precision("auto"), utterances(count, long)
-    return steady(lambda: encoder.encode(texts), 2) | _encoder_work(encoder, texts)
+    return steady(lambda: encoder.encode(texts)) | _encoder_work(encoder, texts)
 
 
 def fine_tune(name: str, count: int, long: bool) -> Result:
@@ -125,7 +125,7 @@ def fine_tune(name: str, count: int, long: bool) -> Result:
     data = replace(dialogues([count]), texts=utterances(count, long))
     encoder = load_pretrained(name).with_precision("auto")
     stage = UtteranceStage(encoder, _task(data, 6), FINE_TUNING)
-    return _epochs(stage, 1) | _encoder_work(encoder, data.texts, passes=3)
+    return _epochs(stage) | _encoder_work(encoder, data.texts, passes=3)
 
 
 def live_turn(run: str, texts: list[str]) -> Result:

@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple, get_args
 import tyro
 
 from benchmarks import workloads
-from benchmarks.measure import BIERU, Job, Result, command, isolated, run_jobs
+from benchmarks.measure import BIERU, FRESH, Job, command, isolated, run_jobs
 from benchmarks.workloads import BASE, CHAT, MINILM
 from bieru_jax.data.tables import write_table
 from experiments.tables import markdown, save_json
@@ -56,9 +56,8 @@ class Row(NamedTuple):
         ]
 
 
-def _timed(result: Result) -> Job:
-    """A whole command, which has been timed from outside."""
-    return Job("", {}, result)
+def _whole(*arguments: Any, **options: Any) -> Job:
+    return Job("measure.whole", {"arguments": arguments, **options})
 
 
 class Suite:
@@ -113,12 +112,9 @@ class Suite:
         train = [*BIERU, "train", "--dataset", "iemocap", "--encoder", "published", "--epochs", 20]
         peer = Job("peers.context.epochs", {"count": 20, "model": "bieru-lc", "lengths": lengths})
         for seeds, target in ((1, 1), (5, 2.5)):
-            places = ["--data-dir", self.scratch / "data", "--out", self.scratch / f"seeds-{seeds}"]
-            ours = command([*train, *places, "--seeds", seeds])
-            peers = [command(peer.command) for _ in range(seeds)]
-            theirs = peers[0] | {"seconds": sum(process["seconds"] for process in peers)}
+            places = ["--data-dir", self.scratch / "data", "--out", f"{FRESH}/run"]
+            sides = _whole(*train, *places, "--seeds", seeds), _whole(*peer.command, count=seeds)
             work = f"`bieru train`, {seeds} × 20 epochs, empty compile cache"
-            sides = _timed(ours), _timed(theirs)
             yield Row(work, "PyTorch, a process a seed", self._target(target), *sides)
 
     def _texts(self, small: tuple[int, int], base: tuple[int, int]) -> Iterator[tuple[str, Any]]:
@@ -147,9 +143,9 @@ class Suite:
             yield Row(f"Fine-tuning: {work}", "PyTorch", 2, *sides)
 
     def _trained(self, name: str, *options: Any) -> Path:
-        """A run on the frozen small encoder, barely trained: speed does not depend on that."""
+        """The default run on the small encoder, barely trained: speed does not depend on that."""
         sample = Path(workloads.__file__).parent.parent / "examples" / "chats.csv"
-        short = ["--encoder", self.small, "--finetune", "none", "--epochs", 1]
+        short = ["--encoder", self.small, "--finetune", "none", "--epochs", 1, "--seeds", 1]
         arguments = ["--dataset", sample, *short, "--out", self.scratch / name, *options]
         command([*BIERU, "train", *arguments], self.scratch / "cache")
         return self.scratch / name
@@ -158,14 +154,11 @@ class Suite:
     def default_run(self) -> Path:
         return self._trained("default")
 
-    def _predict(self, *arguments: Any) -> Job:
-        predict = [*BIERU, "predict", self.default_run, *arguments]
-        return _timed(command(predict, self.scratch / "cache"))
-
     def predicting(self) -> Iterator[Row]:
         file, peer = self.scratch / "turns.jsonl", {"name": self.small}
         write_table(file, workloads.distinct_rows(20_000))
-        ours = self._predict(file, "--out", self.scratch / "out.csv")
+        predict = [*BIERU, "predict", self.default_run]
+        ours = _whole(*predict, file, "--out", f"{FRESH}/out.csv")
         if self.on_cpu:
             name, theirs = "ONNX Runtime", Job("peers.encoders.onnx", peer | {"file": file})
         else:
@@ -176,14 +169,12 @@ class Suite:
             "`bieru predict`, 20,000 utterances", f"{name}, encoder alone", target, ours, theirs
         )
 
-        write_table(file, CHAT)
-        ours = [self._predict(file) for _ in range(2)][1]  # with its programs in the cache
+        write_table(file := self.scratch / "chat.jsonl", CHAT)
+        command([*predict, file], self.scratch / "cache")  # puts its programs in the cache
+        ours = _whole(*predict, file, cache=self.scratch / "cache")
         once = Job("peers.encoders.once", peer | {"texts": [row["text"] for row in CHAT]})
-        work, theirs = (
-            "`bieru predict`, a 3-turn chat, start to exit",
-            _timed(command(once.command)),
-        )
-        yield Row(work, "PyTorch, encoder alone", None, ours, theirs)
+        work = "`bieru predict`, a 3-turn chat, start to exit"
+        yield Row(work, "PyTorch, encoder alone", None, ours, _whole(*once.command))
 
     def latency(self) -> Iterator[Row]:
         def calls(texts: list[list[str]]) -> Job:
@@ -199,17 +190,15 @@ class Suite:
 
 
 def measured(rows: Iterable[Row], at_once: int) -> Iterator[Row]:
-    """The rows in order, each once its jobs have run."""
-    held, jobs = [], []
+    """The rows in order, each once its jobs have run. Rows that share our side run together."""
+    held: list[Row] = []
     for row in chain(rows, [None]):
-        if row:
-            held.append(row)
-            jobs += [job for job in row[3:] if not job.result and all(job is not j for j in jobs)]
-        if not row or not jobs or len(jobs) >= at_once:
-            for start in range(0, len(jobs), at_once):
-                run_jobs(jobs[start : start + at_once])
+        jobs = list(dict.fromkeys(job for each in held for job in (each.ours, each.theirs)))
+        if not row or (len(jobs) >= at_once and row.ours not in jobs):
+            run_jobs(jobs, at_once)
             yield from held
-            held, jobs = [], []
+            held = []
+        held.append(row)
 
 
 def main(

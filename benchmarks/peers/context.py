@@ -58,7 +58,7 @@ def _trainer(
 
 
 def epoch(**workload: Any) -> Result:
-    return steady(_trainer(**workload), repeats=2)
+    return steady(_trainer(**workload))
 
 
 def epochs(count: int, **workload: Any) -> Result:

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from transformers import AutoModel, AutoTokenizer
 
-from benchmarks.measure import Result, await_turn, seconds, steady
+from benchmarks.measure import Result, in_turns, steady
 from benchmarks.peers.context import DEVICE, wait
 from benchmarks.workloads import MINILM, utterances
 
@@ -44,7 +44,7 @@ def encode(name: str, bfloat16: bool, **which: Any) -> Result:
     (model, tokenizer), texts = _load(name), _texts(**which)
     size = (8 if which.get("long") else 32) * (1 if DEVICE == "cpu" else 16)
     return steady(
-        lambda: [_pooled(model, b, bfloat16).cpu() for b in _batches(tokenizer, texts, size)], 2
+        lambda: [_pooled(model, b, bfloat16).cpu() for b in _batches(tokenizer, texts, size)]
     )
 
 
@@ -87,7 +87,7 @@ def fine_tune(name: str, count: int, long: bool, bfloat16: bool, tokens_per_step
             optimizer.step()
         wait()
 
-    return steady(run, 1)
+    return steady(run)
 
 
 class _States(torch.nn.Module):
@@ -120,7 +120,7 @@ def _session(name: str, tokenizer: Any) -> Any:
 
 
 def onnx(name: str, **which: Any) -> Result:
-    """In float32. A whole file is long enough to go through just once."""
+    """In float32. A whole file is long enough to need no warming up."""
     tokenizer, texts = AutoTokenizer.from_pretrained(name), _texts(**which)
     session = _session(name, tokenizer)
     names = [given.name for given in session.get_inputs()]
@@ -129,7 +129,4 @@ def onnx(name: str, **which: Any) -> Result:
         for batch in _batches(tokenizer, texts, 8 if which.get("long") else 32, "np"):
             session.run(None, {key: batch.get(key, 0 * batch["input_ids"]) for key in names})
 
-    if "file" not in which:
-        return steady(run, 2)
-    await_turn()
-    return {"seconds": seconds(run)}
+    return {"seconds": np.median(in_turns(run))} if "file" in which else steady(run)
