@@ -56,7 +56,11 @@ def gru(state: Array, from_state: Array, from_input: Array) -> Array:
     return candidate + keep * (state - candidate)
 
 
-_LSTM = Cell(lambda state, *_: state[:1], lambda state, _, z, x: _lstm(state[1], z[0] + x))
+_LSTM = Cell(
+    lambda state, *_: state[:1],
+    lambda state, _, z, x: _lstm(state[1], z[0] + x),
+    splits_input=False,
+)
 _GRU = Cell(lambda state, *_: (state,), lambda state, _, z, x: gru(state, z[0], x))
 
 
