@@ -1,5 +1,6 @@
 """Settings for the whole process, which the command may make and the library may not."""
 
+import atexit
 import gc
 import logging
 import os
@@ -50,6 +51,7 @@ def prepare() -> None:
     _quieten_orbax()
     keep_freed_memory()
     gc.set_threshold(100_000)  # imports and tracing make many objects and few cycles
+    atexit.register(gc.freeze)  # nor need they be searched on the way out
     _use_compilation_cache()
 
 
