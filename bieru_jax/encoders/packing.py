@@ -36,7 +36,7 @@ Plan = list[tuple[list[list[Any]], int, int]]  # the arguments of `pack` for eac
 
 
 def fill_rows(
-    lengths: list[int], order: Iterable[int], narrowest: int
+    lengths: list[int], order: Iterable[int], narrowest: int, next_width: int = 0
 ) -> dict[int, list[list[int]]]:
     """Best fit: each utterance joins the fullest row with room for it. Gives rows by width."""
     rows: dict[int, list[list[int]]] = {}
@@ -49,7 +49,7 @@ def fill_rows(
             row = by_room[room].pop()
             rooms ^= (not by_room[room]) << room
         else:
-            room, row = max(narrowest, power_of_two(need)), []
+            room, row = narrowest if need <= narrowest else max(next_width, power_of_two(need)), []
             rows.setdefault(room, []).append(row)
         row.append(utterance)
         by_room.setdefault(room - need, []).append(row)
@@ -83,13 +83,15 @@ def plan_encoding(lengths: np.ndarray, budget: int, devices: int, one_shape: boo
     """
     usual = max(ROW, power_of_two(lengths.max())) if one_shape else row_width(lengths)
     order = np.argsort(-lengths, kind="stable")
-    plan = []
-    for width, rows in fill_rows(lengths.tolist(), order.tolist(), usual).items():
+    # Each shape is compiled, so what is a small part of the work gets no shape of its own.
+    small_part, plan = lengths.sum() / 20, []
+    next_width = power_of_two(lengths.max()) if lengths[lengths > usual].sum() < small_part else 0
+    for width, rows in fill_rows(lengths.tolist(), order.tolist(), usual, next_width).items():
         count = rows_per_batch(len(rows), max(1, budget // width), devices)
         tail, quarter = len(rows) % count, count // 4
         # The last rows of a middling input are worth a smaller shape.
         worth = count < len(rows) < 8 * count and tail <= 3 * quarter and quarter % devices == 0
-        tail *= worth and not one_shape
+        tail *= worth and not one_shape and len(rows) * width > small_part
         plan += _split(rows[: len(rows) - tail], count, count, width)
         plan += _split(rows[len(rows) - tail :], quarter, quarter, width) if tail else []
     return plan

@@ -37,6 +37,12 @@ def test_little_of_a_large_input_is_padding():
     assert sum(rows * width for _, rows, width in plan) < 1.03 * lengths.sum()
 
 
+def test_a_few_long_utterances_cost_a_large_input_one_more_shape():
+    lengths = np.r_[np.random.default_rng(0).integers(4, 40, 20_000), [100] * 60, [200] * 5]
+    shapes = {batch[1:] for batch in packing.plan_encoding(lengths, 1024, 1)}
+    assert shapes == {(16, 64), (4, 256)}
+
+
 def test_long_utterances_share_wider_rows():
     lengths = np.random.default_rng(0).integers(66, 100, 300)
     tokens = packing.Tokens(np.zeros(lengths.sum()), lengths, lengths < 0)
