@@ -67,10 +67,13 @@ def expected(model, variables, features, mask, speakers):
     return out
 
 
-@pytest.mark.parametrize("name", CASES)
-def test_gradients_match_the_oracle_and_reach_every_parameter(name):
+@pytest.mark.parametrize(
+    ("name", "lengths"),  # one dialogue's gradient takes another kind of product
+    [*((name, [TURNS, 1, 4]) for name in CASES), ("global", [7]), ("dialogue-rnn", [7])],
+)
+def test_gradients_match_the_oracle_and_reach_every_parameter(name, lengths):
     model, variables, _ = built(name)
-    features, mask, speakers = batch([TURNS, 1, 4])
+    features, mask, speakers = batch(lengths)
     weights = np.random.default_rng(2).normal(size=(*mask.shape, model.num_outputs))
     loss = lambda v, x: (model.apply(v, x, mask, speakers) * weights).sum()  # noqa: E731
     gradients = jax.tree.leaves(jax.jit(jax.grad(loss, (0, 1)))(variables, features))
