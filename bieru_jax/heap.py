@@ -8,7 +8,8 @@ from functools import cache
 
 _GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -3, -4, -8
-FRESH_BYTES = 2**26
+# Memory that was given back is slow to get again, so less than this is left alone.
+PEAK_BYTES, FRESH_BYTES = 2**32, 2**29
 
 
 def return_freed_memory() -> None:
@@ -26,8 +27,9 @@ def _return_abandoned_memory() -> None:
         seen = 0
         while True:
             time.sleep(0.1)
-            touched = resource.getrusage(resource.RUSAGE_SELF).ru_minflt * resource.getpagesize()
-            if touched - seen > FRESH_BYTES:
+            usage = resource.getrusage(resource.RUSAGE_SELF)
+            touched = usage.ru_minflt * resource.getpagesize()
+            if 1024 * usage.ru_maxrss > PEAK_BYTES and touched - seen > FRESH_BYTES:
                 return_freed_memory()
                 seen = touched
 

@@ -8,12 +8,13 @@ from tests.helpers import finish, start
 SCRIPT = """
 import resource, time
 from pathlib import Path
-from bieru_jax.heap import keep_freed_memory
+from bieru_jax import heap
 
 def held():
     return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize() >> 20
 
-keep_freed_memory(transformer=True)
+heap.PEAK_BYTES, heap.FRESH_BYTES = 2**27, 2**26
+heap.keep_freed_memory(transformer=True)
 before, block, pin = held(), b"x" * (200 << 20), b"x" * (1 << 20)
 del block
 block, deadline = b"x" * (201 << 20), time.monotonic() + 20
