@@ -10,26 +10,21 @@ import numpy as np
 import tyro
 
 from benchmarks.measure import BIERU, command
-from benchmarks.workloads import BASE, MINILM
+from benchmarks.workloads import BASE
 from bieru_jax.data.benchmarks import load_benchmark
 from bieru_jax.data.tables import write_table
 from experiments.tables import hardware, markdown, save_json
 
 
-def _turns(dialogues: Iterable[int], repeating: int = 0) -> Iterator[dict[str, Any]]:
-    """A row for each dialogue number given: MELD's words, made distinct by the row's number.
-
-    The first `repeating` rows go round a thousand texts, which spares an encoder the time.
-    """
+def _turns(dialogues: Iterable[int]) -> Iterator[dict[str, Any]]:
+    """A row for each dialogue number given: MELD's words, made distinct by the row's number."""
     texts = load_benchmark("meld").train.texts
     for row, dialogue in enumerate(dialogues):
-        number = row % 1000 if row < repeating else row
-        text = f"{texts[number % len(texts)]} {number}"
-        yield {"dialogue_id": dialogue, "speaker": "AB"[row % 2], "text": text}
-
-
-def _tens(count: int) -> list[int]:
-    return [row // 10 for row in range(count)]
+        yield {
+            "dialogue_id": dialogue,
+            "speaker": "AB"[row % 2],
+            "text": f"{texts[row % len(texts)]} {row}",
+        }
 
 
 def _iemocap(copies: int = 1, longest: bool = False) -> Iterator[dict[str, Any]]:
@@ -59,36 +54,63 @@ def main(out: Path = Path("runs/benchmarks")) -> None:
             result = command([*BIERU, *arguments], scratch / "cache")
             results[work] = {key: result[key] for key in ("seconds", "peak_mb")}
 
-        def train(work: str, dataset: Any, run: str, options: str) -> None:
-            places = "--dataset", dataset, "--out", scratch / run
-            time(work, "train", *places, *options.split(), "--epochs", 1)
+        def train(work: str, dataset: Any, run: str) -> None:
+            once = [
+                "--model",
+                "bieru-lc",
+                "--encoder",
+                "textcnn",
+                "--epochs",
+                1,
+                "--encoder-epochs",
+                1,
+            ]
+            time(
+                f"Train an epoch of each stage on {work}",
+                "train",
+                "--dataset",
+                dataset,
+                *once,
+                "--out",
+                scratch / run,
+            )
 
-        def predict(work: str, rows: Any, suffix: str = "csv", run: str = "daily") -> None:
-            write_table(file := scratch / f"in.{suffix}", rows)
-            time(f"Label {work}", "predict", scratch / run, file, "--out", file.with_stem("out"))
+        def predict(work: str, dialogues: Iterable[int], suffix: str = "csv") -> None:
+            write_table(file := scratch / f"in.{suffix}", _turns(dialogues))
+            time(
+                f"Label {work}",
+                "predict",
+                scratch / "daily",
+                file,
+                "--out",
+                scratch / f"out.{suffix}",
+            )
 
-        write_table(longest := scratch / "longest.jsonl", _iemocap(longest=True))
-        joint = f"--model seover-bieru --encoder {BASE} --finetune joint --encoder-epochs 1"
-        train("Train BERT-base jointly on IEMOCAP's longest dialogue", longest, "joint", joint)
-        passages = f"--encoder {BASE} --finetune passages --encoder-epochs 6 --checkpoint-every 0"
-        train("The same on passages, with six checkpoints", longest, "passages", passages)
-        write_table(ten := scratch / "ten.jsonl", _iemocap(10))
-        each = "Train an epoch of each stage on"
-        once = "--model bieru-lc --encoder textcnn --encoder-epochs 1"
-        train(f"{each} DailyDialog", "dailydialog", "daily", once)
-        train(f"{each} ten times IEMOCAP", ten, "ten", once)
+        write_table(scratch / "longest.jsonl", _iemocap(longest=True))
+        joint = (
+            f"--model seover-bieru --encoder {BASE} --finetune joint --encoder-epochs 1 --epochs 1"
+        )
+        files = "--dataset", scratch / "longest.jsonl", "--out", scratch / "joint"
+        time(
+            "Train BERT-base jointly on IEMOCAP's longest dialogue", "train", *joint.split(), *files
+        )
+        train("DailyDialog", "dailydialog", "daily")
+        write_table(scratch / "ten.jsonl", _iemocap(10))
+        train("ten times IEMOCAP", scratch / "ten.jsonl", "ten")
         for count in (100_000, 1_000_000):
-            predict(f"{count:,} turns, CSV, dialogues of 10", _turns(_tens(count)))
-        frozen = f"--encoder {MINILM} --finetune none --seeds 1"
-        train("Train `two-pass` on MiniLM-L6, on that longest dialogue", longest, "minilm", frozen)
-        work = "1,000,000 turns with it; the last 50,000 distinct"
-        predict(work, _turns(_tens(1_000_000), 950_000), run="minilm")
+            predict(f"{count:,} turns, CSV, dialogues of 10", (row // 10 for row in range(count)))
         for suffix in ("jsonl", "parquet"):
-            interleaved = _turns(row % 10_000 for row in range(100_000))
-            predict(f"100,000 turns, {suffix}, all interleaved", interleaved, suffix)
+            predict(
+                f"100,000 turns, {suffix}, all interleaved",
+                (row % 10_000 for row in range(100_000)),
+                suffix,
+            )
         for count in (25_000, 100_000):
-            predict(f"one dialogue of {count:,} turns", _turns([0] * count))
-        predict("that dialogue and 10,000 of 10 turns", _turns([-1] * 100_000 + _tens(100_000)))
+            predict(f"one dialogue of {count:,} turns", [0] * count)
+        predict(
+            "that dialogue and 10,000 of 10 turns",
+            [-1] * 100_000 + [row // 10 for row in range(100_000)],
+        )
     rows = [(work, f"{r['seconds']:.1f}", f"{r['peak_mb']:,.0f}") for work, r in results.items()]
     print(f"{hardware()}\n\n{markdown(['Work', 'Seconds', 'Peak MB'], rows)}")
     save_json(out / "size.json", {"hardware": hardware(), "results": results})
