@@ -35,12 +35,15 @@ class Trial:
 BALANCED, FAST = {"preset": "balanced"}, {"preset": "fast"}
 ACCURATE = {"preset": "accurate"}
 MPNET = "sentence-transformers/all-mpnet-base-v2"
+MODERNBERT = "answerdotai/ModernBERT-base"
 BY_SESSION = {"dataset": "iemocap", "folds": 4, "group_column": "session"}
-Table = Literal["long", "short", "base"]
+Table = Literal["long", "short", "base-long", "base-short"]
 DATA: dict[Table, dict[str, Any]] = {
     "long": BY_SESSION,
     "short": {"dataset": "meld", "folds": 3},
-    "base": BY_SESSION,
+    "base-long": BY_SESSION,
+    # Fewer folds and epochs, as one epoch of a base-size encoder takes minutes on a CPU.
+    "base-short": {"dataset": "meld", "folds": 2, "encoder_epochs": 2},
 }
 TRIALS: dict[Table, dict[str, Trial]] = {
     "long": {
@@ -59,9 +62,17 @@ TRIALS: dict[Table, dict[str, Trial]] = {
         "`fast`, equal class weights": Trial(FAST | {"class_weights": "equal"}),
         "`fast`, frozen": Trial(FAST | {"finetune": "none", "seeds": 1}),
     },
-    "base": {
+    "base-long": {
         "`accurate`": Trial(ACCURATE),
         "MPNet-base, frozen": Trial({"encoder": MPNET}),
+    },
+    "base-short": {
+        "`accurate`": Trial(ACCURATE),
+        "`accurate`, an ensemble of five seeds": Trial(ACCURATE | {"seeds": 5}),
+        "`accurate`, with no context model": Trial(
+            ACCURATE | {"model": "utterance", "finetune": "passages"}
+        ),
+        "ModernBERT-base on passages": Trial({"encoder": MODERNBERT}),
     },
 }
 
@@ -101,7 +112,7 @@ def main(
 
     Args:
         table: Long dialogues are IEMOCAP's, by recording session, and short ones MELD's. The
-            base table tries encoders of base size on IEMOCAP, for the `accurate` preset.
+            base tables try encoders of base size on each, for the `accurate` preset.
         only: A regular expression for the rows to make.
         quick: Check the machinery on the bundled sample. Its figures mean nothing.
         out: Where each row's scores go.
