@@ -1,14 +1,13 @@
 """Dialogues into padded batches of few shapes, since each shape costs a compilation."""
 
 import math
-from collections.abc import Iterator
+from bisect import bisect_left, insort
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 from jax import Array
-
-SHAPE_COST = 600  # padded turns an epoch that take as long, over a run, as one more compilation
-MOST_TURNS = 16_384  # a training batch of very long dialogues takes fewer of them
 
 
 class Batch(NamedTuple):
@@ -31,6 +30,36 @@ def rows_per_batch(count: int, most: int, devices: int) -> int:
     while most > 1 and 2 * count <= most:
         most = max(1, most // 4)
     return round_up(most, devices)
+
+
+def best_fit(
+    sizes: list[int], order: Iterable[int], narrowest: int, next_width: int = 0
+) -> dict[int, list[list[int]]]:
+    """Each item joins the fullest row with room for it. Gives the rows by their width.
+
+    An item too large for `narrowest` opens a row of a power of two, and of `next_width` at least.
+    """
+    rows: dict[int, list[list[int]]] = {}
+    by_room: dict[int, list[list[int]]] = defaultdict(list)  # rows by their free places
+    rooms: list[int] = []  # the keys of `by_room` that have a row, in order
+    for item in order:
+        need = sizes[item]
+        fitting = bisect_left(rooms, need)
+        if fitting < len(rooms):
+            room = rooms[fitting]
+            row = by_room[room].pop()
+            if not by_room[room]:
+                del rooms[fitting]
+        else:
+            room = narrowest if need <= narrowest else max(next_width, power_of_two(need))
+            row = []
+            rows.setdefault(room, []).append(row)
+        row.append(item)
+        left = room - need
+        if not by_room[left]:
+            insort(rooms, left)
+        by_room[left].append(row)
+    return rows
 
 
 def padded_lengths(lengths: np.ndarray, shape_cost: float) -> np.ndarray:
@@ -77,46 +106,6 @@ def gather(
     rows = _aligned_empty((*grid.shape, features.shape[1]), features.dtype)
     np.take(features, grid, 0, out=rows, mode="wrap")
     return Batch(rows, mask, None if speakers is None else speakers[grid], targets)
-
-
-class TrainingBatches:
-    """Shuffled batches of dialogues of like length. The devices only ever add empty rows.
-
-    The shapes suit the lengths in `like`, if given, so that parts of one data set can share them.
-    """
-
-    def __init__(
-        self,
-        starts: np.ndarray,
-        lengths: np.ndarray,
-        batch_size: int,
-        devices: int = 1,
-        like: np.ndarray | None = None,
-    ) -> None:
-        like = lengths if like is None else like
-        self.starts, self.lengths = starts, lengths
-        self.batch_size, self.devices = min(batch_size, len(like)), devices
-        longest = np.sort(like)[::-1][:: self.batch_size]  # of each batch
-        if self._rows(longest[0]) < self.batch_size:
-            longest = like
-        self.turns = padded_lengths(longest, SHAPE_COST / self.batch_size)
-
-    def _rows(self, turns: int) -> int:
-        return max(1, min(self.batch_size, MOST_TURNS // int(turns)))
-
-    def shapes(self) -> list[tuple[int, int]]:
-        return [(round_up(self._rows(turns), self.devices), int(turns)) for turns in self.turns]
-
-    def epoch(self, rng: np.random.Generator) -> list[np.ndarray]:
-        shapes, bucket = self.shapes(), np.searchsorted(self.turns, self.lengths)
-        order = np.argsort(rng.random(len(bucket)) - bucket)
-        grids, start = [], 0
-        while start < len(order):
-            shape = shapes[bucket[order[start]]]
-            chosen = order[start : start + self._rows(shape[1])]
-            grids.append(turn_grid(self.starts[chosen], self.lengths[chosen], *shape))
-            start += len(chosen)
-        return [grids[i] for i in rng.permutation(len(grids))]
 
 
 def labelling_shapes(

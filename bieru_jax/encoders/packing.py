@@ -1,7 +1,5 @@
 """Utterances share rows of tokens, so that next to no arithmetic is spent on padding."""
 
-from bisect import bisect_left, insort
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from tokenizers import Tokenizer
 
-from bieru_jax.data.batching import power_of_two, round_up, rows_per_batch
+from bieru_jax.data.batching import best_fit, power_of_two, round_up, rows_per_batch
 from bieru_jax.data.conversations import spans
 from bieru_jax.encoders.tokenizing import encode_in_chunks
 
@@ -46,28 +44,7 @@ def counting(lengths: np.ndarray) -> np.ndarray:
 def fill_rows(
     lengths: list[int], order: Iterable[int], narrowest: int, next_width: int = 0
 ) -> dict[int, list[list[int]]]:
-    """Best fit: each utterance joins the fullest row with room for it. Gives rows by width."""
-    rows: dict[int, list[list[int]]] = {}
-    by_room: dict[int, list[list[int]]] = defaultdict(list)  # rows by their free places
-    rooms: list[int] = []  # the keys of `by_room` that have a row, in order
-    for utterance in order:
-        need = max(lengths[utterance], SLOT)
-        fitting = bisect_left(rooms, need)
-        if fitting < len(rooms):
-            room = rooms[fitting]
-            row = by_room[room].pop()
-            if not by_room[room]:
-                del rooms[fitting]
-        else:
-            room = narrowest if need <= narrowest else max(next_width, power_of_two(need))
-            row = []
-            rows.setdefault(room, []).append(row)
-        row.append(utterance)
-        left = room - need
-        if not by_room[left]:
-            insort(rooms, left)
-        by_room[left].append(row)
-    return rows
+    return best_fit([max(length, SLOT) for length in lengths], order, narrowest, next_width)
 
 
 def row_width(lengths: np.ndarray) -> int:

@@ -67,6 +67,11 @@ class ContextModel(nn.Module):
         """Whether no turn sees a later one, so that `step` can label each turn as it comes."""
         return False
 
+    @property
+    def packing_gap(self) -> int | None:
+        """How many masked turns keep two dialogues in one row apart; None if a row holds one."""
+        return None
+
     def emotion(
         self, x: Turns, mask: Mask, speakers: Speakers | None, drop: Dropout
     ) -> Turns | tuple[Turns, ...]:
@@ -105,7 +110,8 @@ class ContextModel(nn.Module):
 
         Args:
             features: each turn's utterance vector.
-            mask: true on real turns, with padding at the end only.
+            mask: true on real turns, with padding at the end. A model with a `packing_gap` also
+                takes several dialogues in a row, with that many masked turns between them.
             speakers: integers that are only compared for equality.
             train: whether to apply dropout, which needs a "dropout" key.
 

@@ -30,6 +30,10 @@ class BcLSTM(ContextModel):
     def attends(self) -> bool:
         return self.attention
 
+    @property
+    def packing_gap(self) -> int:
+        return 1
+
     @nn.compact
     def emotion(self, x: Turns, mask: Mask, speakers: Speakers | None, drop: Dropout) -> Turns:
         x = drop(BiLSTM(self.width, name="lower")(x, mask))

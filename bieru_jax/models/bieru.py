@@ -5,12 +5,12 @@ from typing import Literal, NamedTuple
 
 import flax.linen as nn
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, Shaped
 
 from bieru_jax.models.base import ChatState, ContextModel
 from bieru_jax.models.cells import LSTMState, both_ways
 from bieru_jax.models.gntb import GNTB, Activation
-from bieru_jax.models.layers import Dropout, Linear, Mask, Speakers, Turns, identity, reverse
+from bieru_jax.models.layers import ByTurn, Dropout, Linear, Mask, Speakers, Turns, identity
 from bieru_jax.models.tfe import TFE
 
 
@@ -21,17 +21,25 @@ class ERUState(NamedTuple):
     lstm: LSTMState | None
 
 
-def _interleave(forward: Turns, backward: Turns, mask: Mask) -> Float[Array, "turns 2*batch width"]:
-    """Each dialogue of `forward` beside its reversal in `backward`, to keep both on one device."""
-    both = jnp.stack([forward, reverse(backward, mask)], 2)
-    return both.reshape(len(both), -1, both.shape[-1])
+def _interleave(forward: ByTurn, backward: ByTurn) -> Shaped[Array, "turns 2*batch *rest"]:
+    """Each row of `forward` beside its reversal in `backward`, to keep both on one device."""
+    both = jnp.stack([forward, backward[::-1]], 2)
+    return both.reshape(len(both), -1, *both.shape[3:])
 
 
-def _join(both: Float[Array, "turns 2*batch width"], mask: Mask) -> Turns:
+def _join(both: Float[Array, "turns 2*batch width"]) -> Turns:
     """Each turn's features from the two interleaved directions, side by side."""
-    # One gather turns the backward rows round. The forward rows, masked out, stay as they are.
-    backward_rows = jnp.stack([jnp.zeros_like(mask), mask], 2).reshape(len(mask), -1)
-    return reverse(both, backward_rows).reshape(*mask.shape, -1)
+    forward, backward = jnp.split(both.reshape(len(both), -1, 2 * both.shape[-1]), 2, -1)
+    return jnp.concatenate([forward, backward[::-1]], -1)
+
+
+def _with_ends_repeated(turns: Turns, mask: Mask) -> Float[Array, "turns+2 batch width"]:
+    """A dialogue's first and last turns are their own contexts. With each repeated in the masked
+    place beside it, every turn's two neighbours are plain slices."""
+    turns = jnp.pad(turns, ((2, 2), (0, 0), (0, 0)))
+    real = jnp.pad(mask, ((2, 2), (0, 0)))[..., None]
+    repeated = jnp.where(real[:-2], turns[:-2], turns[2:])
+    return jnp.where(real[1:-1], turns[1:-1], repeated)
 
 
 class ERU(nn.Module):
@@ -52,7 +60,11 @@ class ERU(nn.Module):
         self.tfe = TFE(self.hidden)
 
     def __call__(
-        self, turns: Turns, state: ERUState | None = None, drop: Callable[[Turns], Turns] = identity
+        self,
+        turns: Turns,
+        mask: Mask,
+        state: ERUState | None = None,
+        drop: Callable[[Turns], Turns] = identity,
     ) -> tuple[ERUState, Turns]:
         """One direction: a state (None at the start) and some turns, to the next state and those
         turns' emotion features."""
@@ -62,38 +74,37 @@ class ERU(nn.Module):
         if not self.use_gntb:
             p, context = turns, state.context
         elif self.context == "local":
-            (p,) = self.gntb.local(turns, jnp.concatenate([state.context[None], turns[:-1]]))
+            previous = jnp.where(mask[:-1, :, None], turns[:-1], turns[1:])
+            (p,) = self.gntb.local(turns, jnp.concatenate([state.context[None], previous]))
             context = turns[-1]
         else:
-            p = self.gntb.recurrent(turns, state.context)
+            p = self.gntb.recurrent(turns, mask, state.context)
             context = p[-1]
-        lstm, emotion = self._extract(p, state.lstm, drop)
+        lstm, emotion = self._extract(p, mask, state.lstm, drop)
         return ERUState(context, lstm), emotion
 
     def tied(self, turns: Turns, mask: Mask, drop: Dropout) -> Turns:
         """Both directions in one loop, as a batch twice the size, sharing the GNTB's products."""
+        both_masks = _interleave(mask, mask)
         if not self.use_gntb:
-            p = _interleave(turns, turns, mask)
+            p = _interleave(turns, turns)
         elif self.context == "local":
-            # With each end turn repeated as its own context, both neighbours are plain slices.
-            repeated = jnp.where(mask[1:, :, None], turns[1:], turns[:-1])
-            contexts = jnp.concatenate([turns[:1], turns[:1], repeated, turns[-1:]])
-            with_previous, with_next = self.gntb.local(turns, contexts, offsets=(0, 2))
-            p = _interleave(with_previous, with_next, mask)
+            contexts = _with_ends_repeated(turns, mask)
+            p = _interleave(*self.gntb.local(turns, contexts, offsets=(0, 2)))
         else:
             zero = jnp.zeros_like(turns, shape=(2 * turns.shape[1], self.slices))
-            p = self.gntb.recurrent(turns, zero, lambda x: _interleave(x, x, mask))
-        _, emotion = self._extract(p, None, drop)
-        return _join(emotion, mask)
+            p = self.gntb.recurrent(turns, both_masks, zero, lambda x: _interleave(x, x))
+        _, emotion = self._extract(p, both_masks, None, drop)
+        return _join(emotion)
 
     def _extract(
-        self, p: Turns, lstm: LSTMState | None, drop: Callable[[Turns], Turns]
+        self, p: Turns, mask: Mask, lstm: LSTMState | None, drop: Callable[[Turns], Turns]
     ) -> tuple[LSTMState | None, Turns]:
         if self.use_gntb:
             p = drop(p)
         if not self.use_tfe:
             return None, p
-        lstm, emotion = self.tfe(p, lstm)
+        lstm, emotion = self.tfe(p, mask, lstm)
         return lstm, drop(emotion)
 
 
@@ -135,6 +146,10 @@ class BiERU(ContextModel):
     def is_causal(self) -> bool:
         return self.causal
 
+    @property
+    def packing_gap(self) -> int:
+        return 2 if self.context == "local" else 1  # a place to repeat each end turn in
+
     def setup(self) -> None:
         if self.context not in ("local", "global"):
             raise ValueError(f'context must be "local" or "global", not {self.context!r}.')
@@ -152,14 +167,14 @@ class BiERU(ContextModel):
     def emotion(self, x: Turns, mask: Mask, speakers: Speakers | None, drop: Dropout) -> Turns:
         x = self._narrow(x)
         if self.causal:
-            return self.eru(x, None, drop)[1]
+            return self.eru(x, mask, None, drop)[1]
         if self.tied:
             return self.eru.tied(x, mask, drop)
         return both_ways(
-            lambda x: self.eru(x, None, drop)[1],
-            lambda x: self.backward_eru(x, None, drop)[1],
-            mask,
+            lambda x, mask: self.eru(x, mask, None, drop)[1],
+            lambda x, mask: self.backward_eru(x, mask, None, drop)[1],
             x,
+            mask,
         )
 
     @property
@@ -179,6 +194,7 @@ class BiERU(ContextModel):
         started, context, lstm = jnp.split(state.dialogue, [1, 1 + self._context_width], -1)
         if self.context == "local":  # a chat's first turn is its own context
             context = jnp.where(started > 0, context, turn[0])
-        after, emotion = self.eru(turn, ERUState(context, LSTMState(*jnp.split(lstm, 2, -1))))
+        before = ERUState(context, LSTMState(*jnp.split(lstm, 2, -1)))
+        after, emotion = self.eru(turn, jnp.ones((1, len(x)), bool), before)
         dialogue = jnp.concatenate([jnp.ones_like(started), after.context, *(after.lstm or ())], -1)
         return ChatState(dialogue, state.speaker), emotion[0]

@@ -31,6 +31,10 @@ class CarryOver(UtteranceClassifier):
     answers: int | None = None
 
     @property
+    def packing_gap(self) -> int:
+        return self.turns
+
+    @property
     def _answers(self) -> int:
         return self.answers or self.num_outputs
 
@@ -42,7 +46,8 @@ class CarryOver(UtteranceClassifier):
 
     def emotion(self, x: Turns, mask: Mask, speakers: Speakers | None, drop: Dropout) -> Turns:
         x = drop(self._hidden(x))
-        padded = jnp.pad(self._alone(x), ((self.turns, 0), (0, 0), (0, 0)))
+        alone = jnp.where(mask[..., None], self._alone(x), 0)
+        padded = jnp.pad(alone, ((self.turns, 0), (0, 0), (0, 0)))
         earlier = [padded[start : start + len(x)] for start in range(self.turns)]
         return jnp.concatenate([x, *earlier], -1)
 

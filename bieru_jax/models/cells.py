@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
-from bieru_jax.models.layers import Linear, Mask, Turns, reverse, uniform
+from bieru_jax.models.layers import SHUT, Linear, Mask, Turns, shut, uniform
 from bieru_jax.models.recurrence import Arrays, Cell, recur
 
 Hidden = Float[Array, "batch width"]
@@ -114,6 +114,12 @@ def gru(hidden: Hidden, from_hidden: GRUGates, from_input: GRUGates) -> Hidden:
     return candidate + update_gate * (hidden - candidate)
 
 
+def shut_gru(from_input: Turns, mask: Mask) -> Turns:
+    """On masked turns, close both gates and zero the candidate, which leaves a state of zeros."""
+    closed = np.repeat(np.array([[[SHUT, SHUT, 0]]], np.float32), from_input.shape[-1] // 3, -1)
+    return jnp.where(mask[..., None], from_input, closed)
+
+
 def _gru_read(hidden: Hidden, past: None, cue: None, place: None) -> Arrays:
     return (hidden,)
 
@@ -139,16 +145,21 @@ class LSTM(nn.Module):
 
     @nn.compact
     def __call__(
-        self, x: Turns, state: LSTMState | None = None, restarts: Mask | None = None
+        self,
+        x: Turns,
+        mask: Mask | None = None,
+        state: LSTMState | None = None,
+        restarts: Mask | None = None,
     ) -> tuple[LSTMState, Turns]:
         """The last state, and every turn's h.
 
         Args:
             x: the inputs.
+            mask: false on the turns that leave a state of zeros.
             state: what to go on from; zeros by default.
             restarts: the turns that begin from a state of zeros again.
         """
-        gates = Linear(4 * self.width, name="input")(x)
+        gates = shut(Linear(4 * self.width, name="input")(x), mask)
         weight = recurrent_weight(self, "recurrent", self.width, 4)
         if state is None:
             state = LSTMState.zeros(gates, self.width)
@@ -161,18 +172,15 @@ class GRU(nn.Module):
     width: int
 
     @nn.compact
-    def __call__(self, x: Turns) -> Turns:
-        gates = Linear(3 * self.width, name="input")(x)
+    def __call__(self, x: Turns, mask: Mask) -> Turns:
+        gates = shut_gru(Linear(3 * self.width, name="input")(x), mask)
         weight = recurrent_weight(self, "recurrent", self.width, 3)
         return recur(_GRU, (weight,), jnp.zeros_like(gates[0, :, : self.width]), gates)
 
 
-def both_ways(
-    forward: Callable[..., Turns], backward: Callable[..., Turns], mask: Mask, *xs: Array
-) -> Turns:
-    """Join one pass over the dialogues with another over their reversals."""
-    reversals = [reverse(x, mask) for x in xs]
-    backwards = reverse(backward(*reversals), mask)
+def both_ways(forward: Callable[..., Turns], backward: Callable[..., Turns], *xs: Array) -> Turns:
+    """Join one pass over the rows with another over their reversals."""
+    backwards = backward(*(x[::-1] for x in xs))[::-1]
     return jnp.concatenate([forward(*xs), backwards], -1)
 
 
@@ -183,4 +191,4 @@ class BiLSTM(nn.Module):
     def __call__(self, x: Turns, mask: Mask) -> Turns:
         forward = LSTM(self.width, name="forward")
         backward = LSTM(self.width, name="backward")
-        return both_ways(lambda x: forward(x)[1], lambda x: backward(x)[1], mask, x)
+        return both_ways(lambda *xs: forward(*xs)[1], lambda *xs: backward(*xs)[1], x, mask)

@@ -14,6 +14,7 @@ from bieru_jax.models.layers import (
     Mask,
     Speakers,
     Turns,
+    dialogue_starts,
     masked_softmax,
 )
 
@@ -62,6 +63,10 @@ class DialogueGCN(ContextModel):
     def attends(self) -> bool:
         return True
 
+    @property
+    def packing_gap(self) -> int:
+        return 1
+
     def _graph(self, g: Turns, mask: Mask, speakers: Speakers) -> Turns:
         """Both graph layers, with i a turn, j one within its window, and r their relation:
 
@@ -75,7 +80,9 @@ class DialogueGCN(ContextModel):
         g, speakers = _blocks(g, size), _blocks(speakers, size)
         near_g = _with_neighbours(g)
         offset = (np.arange(3 * size) - size - np.arange(size)[:, None])[None, None]
-        edges = _with_neighbours(_blocks(mask, size))[:, :, None] & (abs(offset) <= size)
+        dialogue = _blocks(1 + dialogue_starts(mask), size)  # zero is for the blocks' own padding
+        same_dialogue = dialogue[..., None] == _with_neighbours(dialogue)[:, :, None]
+        edges = same_dialogue & (abs(offset) <= size)
         query = Linear(g.shape[-1], use_bias=False, name="edge")(g)
         weights = masked_softmax(jnp.einsum("bniw,bnjw->bnij", query, near_g), edges)
 

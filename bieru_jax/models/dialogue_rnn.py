@@ -5,20 +5,22 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from bieru_jax.models.base import ContextModel
-from bieru_jax.models.cells import GRU, both_ways, gru, recurrent_weight
+from bieru_jax.models.cells import GRU, both_ways, gru, recurrent_weight, shut_gru
 from bieru_jax.models.layers import (
     DialogueAttention,
     Dropout,
     Linear,
     Mask,
+    Order,
     Speakers,
     Turns,
+    dialogue_starts,
     masked_softmax,
 )
 from bieru_jax.models.recurrence import Arrays, Cell, recur
 
 
-def _own_last_turn(speakers: Speakers) -> Int[Array, "turns batch"]:
+def _own_last_turn(speakers: Speakers, starts: Order) -> Int[Array, "turns batch"]:
     """For each turn, 1 + the index of its speaker's previous turn, or 0 if there is none.
 
     A speaker's state is whatever that turn left, so no table of speakers is needed.
@@ -26,7 +28,8 @@ def _own_last_turn(speakers: Speakers) -> Int[Array, "turns batch"]:
     turn = jnp.arange(len(speakers))
     same_speaker = speakers[:, None] == speakers[None]
     earlier = (turn[:, None] > turn[None])[..., None]
-    return jnp.where(same_speaker & earlier, turn[None, :, None] + 1, 0).max(1)
+    last = jnp.where(same_speaker & earlier, turn[None, :, None] + 1, 0).max(1)
+    return jnp.where(last > starts, last, 0)
 
 
 def _recall(
@@ -35,12 +38,12 @@ def _recall(
     """The last g, the speaker's own q, and c = Σ_j softmax_j(W u · g_j) g_j over earlier turns."""
     g, _ = state
     all_g, all_q = past
-    turn, own_last = place
+    turn, start, own_last = place
     rows = jnp.arange(len(own_last))
     q = all_q.at[rows, own_last].get(mode="promise_in_bounds", unique_indices=True)
 
     index = jnp.arange(all_g.shape[1])[None]
-    earlier = (index > 0) & (index <= turn)  # index 0 holds the start
+    earlier = (index > start[:, None]) & (index <= turn)  # index t holds the state before turn t
     weights = masked_softmax(jnp.einsum("btw,bw->bt", all_g, query), earlier)
     c = jnp.einsum("bt,btw->bw", weights, all_g)
     return g, q, q, c
@@ -62,18 +65,19 @@ class _Direction(nn.Module):
     width: int
 
     @nn.compact
-    def __call__(self, x: Turns, speakers: Speakers) -> Turns:
+    def __call__(self, x: Turns, mask: Mask, speakers: Speakers) -> Turns:
         inputs = (
-            Linear(3 * self.party, name="global_input")(x),
+            shut_gru(Linear(3 * self.party, name="global_input")(x), mask),
             Linear(3 * self.party, name="party_input")(x),
         )
         queries = Linear(self.party, use_bias=False, name="query")(x)
         names = ("global_recurrent", "global_from_party", "party_recurrent", "party_from_context")
         weights = tuple(recurrent_weight(self, name, self.party, 3) for name in names)
         zero = jnp.zeros_like(queries[0])
-        places = (jnp.arange(len(x)), _own_last_turn(speakers))
+        starts = dialogue_starts(mask)
+        places = (jnp.arange(len(x)), starts, _own_last_turn(speakers, starts))
         _, q = recur(_CELL, weights, (zero, zero), inputs, queries, places)
-        return GRU(self.width, name="emotion")(q)  # e' = GRU(e, q')
+        return GRU(self.width, name="emotion")(q, mask)  # e' = GRU(e, q')
 
 
 class DialogueRNN(ContextModel):
@@ -103,12 +107,16 @@ class DialogueRNN(ContextModel):
     def attends(self) -> bool:
         return True
 
+    @property
+    def packing_gap(self) -> int:
+        return 1
+
     @nn.compact
     def emotion(self, x: Turns, mask: Mask, speakers: Speakers | None, drop: Dropout) -> Turns:
         assert speakers is not None
         party = self.party or 3 * self.width // 2
         forward = _Direction(party, self.width, name="forward")
         backward = _Direction(party, self.width, name="backward")
-        e = drop(both_ways(forward, backward, mask, x, speakers))
+        e = drop(both_ways(forward, backward, x, mask, speakers))
         attended = DialogueAttention(name="attention")(e, mask)
         return drop(nn.relu(Linear(2 * self.width, name="dense")(attended)))

@@ -17,10 +17,11 @@ from jaxtyping import Array, Float
 
 from bieru_jax.models.blocks import in_blocks, is_long
 from bieru_jax.models.cells import sigmoid
-from bieru_jax.models.layers import Turns, identity, product, uniform
+from bieru_jax.models.layers import Mask, Turns, identity, product, shut, uniform
 from bieru_jax.models.recurrence import Arrays, Cell, recur
 
 Activation = Literal["sigmoid", "relu"]
+Arrange = Callable[[Turns], Turns]
 P = Float[Array, "*rows slices"]
 
 
@@ -100,13 +101,14 @@ class GNTB(nn.Module):
         return in_blocks(self, block, None, turns, contexts)[1]
 
     def recurrent(
-        self, turns: Turns, start: P, arrange: Callable[[Turns], Turns] = identity
+        self, turns: Turns, mask: Mask | None, start: P, arrange: Arrange = identity
     ) -> Turns:
-        """Each p of `arrange(turns)`, with the p before it as its context."""
+        """Each p of `arrange(turns)`, with the p before it as its context. It is zero where
+        `mask`, which is arranged already, is false."""
         if not is_long(len(turns)):
             # Arranged after the products, two directions cost the products of one.
-            return self._recurrent(start, turns, arrange)[1]
-        return in_blocks(self, GNTB._recurrent, start, arrange(turns))[1]
+            return self._recurrent(start, turns, mask, arrange)[1]
+        return in_blocks(self, GNTB._recurrent, start, arrange(turns), mask)[1]
 
     def _products(self, half: Turns, weights: Arrays) -> Arrays:
         return tuple(map(product, _operands(half, self.rank), weights))
@@ -129,7 +131,7 @@ class GNTB(nn.Module):
         return tuple(results)
 
     def _recurrent(
-        self, start: P, turns: Turns, arrange: Callable[[Turns], Turns] = identity
+        self, start: P, turns: Turns, mask: Mask | None, arrange: Arrange = identity
     ) -> tuple[P, Turns]:
         rank, activation = self.rank, self.activation
         full_rank = rank is None
@@ -145,7 +147,8 @@ class GNTB(nn.Module):
             return _compose(products, of_turn, None, activation)
 
         weights = (*self.context_weights, self.tensor) if full_rank else self.context_weights
-        of_turns = tuple(map(arrange, self._turn_products(turns)))
+        linear, *low_rank = map(arrange, self._turn_products(turns))
+        of_turns = (shut(linear, mask), *low_rank)
         cues = arrange(turns) if full_rank else None
         p = recur(Cell(read, update), weights, start, of_turns, cues)
         return p[-1], p

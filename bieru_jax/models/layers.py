@@ -1,4 +1,8 @@
-"""Small parts that the models share. Sequences are [turns, batch, width] unless stated."""
+"""Small parts that the models share. Sequences are [turns, batch, width] unless stated.
+
+A row may hold several dialogues, with masked turns between them. A recurrence's state is zero
+after a masked turn, so a row also reads correctly backward, padding first.
+"""
 
 import math
 from collections.abc import Callable, Sequence
@@ -8,6 +12,7 @@ from itertools import accumulate
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+from jax import lax
 from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, Shaped, UInt32
 
@@ -16,6 +21,8 @@ Mask = Bool[Array, "turns batch"]
 Speakers = Int[Array, "turns batch"]
 Order = Int[Array, "turns batch"]
 ByTurn = Shaped[Array, "turns batch *rest"]
+
+SHUT = -1e9  # of which a sigmoid or a ReLU is exactly zero
 
 
 def identity(x: Turns) -> Turns:
@@ -71,8 +78,8 @@ def _scramble(x: UInt32[Array, "*shape"]) -> UInt32[Array, "*shape"]:
 class Dropout:
     """Dropout whose mask is a hash of each value's coordinates.
 
-    A dialogue's mask therefore depends on neither the padding nor the device that holds it, and
-    the hash fuses into the surrounding arithmetic. Each call draws a new mask.
+    A row's mask therefore does not depend on the device that holds it, and the hash fuses into
+    the surrounding arithmetic. Each call draws a new mask.
     """
 
     def __init__(self, rate: float, key: Callable[[str], PRNGKeyArray]) -> None:
@@ -112,11 +119,15 @@ def _permute_backward(orders: tuple[Order, Order], d: ByTurn) -> tuple[ByTurn, N
 permute.defvjp(_permute_forward, _permute_backward)
 
 
-def reverse(x: ByTurn, mask: Mask) -> ByTurn:
-    """Reverse each dialogue, leaving its padding at the end."""
-    turn = jnp.arange(len(x))[:, None]
-    order = jnp.where(mask, mask.sum(0, keepdims=True) - 1 - turn, turn)
-    return permute(x, order, order)
+def dialogue_starts(mask: Mask) -> Order:
+    """Where each turn's dialogue begins in its row. A masked turn counts as one of its own."""
+    continues = jnp.pad(mask[1:] & mask[:-1], ((1, 0), (0, 0)))
+    return lax.cummax(jnp.where(continues, 0, jnp.arange(len(mask))[:, None]))
+
+
+def shut(x: Turns, mask: Mask | None) -> Turns:
+    """Close the gates that `x` feeds on masked turns. It clears a state at no cost to a loop."""
+    return x if mask is None else jnp.where(mask[..., None], x, SHUT)
 
 
 def masked_softmax(
@@ -131,7 +142,8 @@ class DialogueAttention(nn.Module):
 
     @nn.compact
     def __call__(self, x: Turns, mask: Mask) -> Turns:
-        x = x.swapaxes(0, 1)
+        x, starts = x.swapaxes(0, 1), dialogue_starts(mask).T
+        same_dialogue = starts[:, :, None] == starts[:, None]
         queries = Linear(x.shape[-1], name="query")(x)
-        weights = masked_softmax(jnp.einsum("btw,bjw->btj", queries, x), mask.T[:, None])
+        weights = masked_softmax(jnp.einsum("btw,bjw->btj", queries, x), same_dialogue)
         return (weights @ x).swapaxes(0, 1)

@@ -21,18 +21,22 @@ class TFE(nn.Module):
     width: int
 
     def __call__(
-        self, p: Turns, state: LSTMState | None = None, restarts: Mask | None = None
+        self,
+        p: Turns,
+        mask: Mask | None = None,
+        state: LSTMState | None = None,
+        restarts: Mask | None = None,
     ) -> tuple[LSTMState, Turns]:
         """The LSTM's last state, and each turn's e. `LSTM` explains the arguments."""
         if state is None:
             state = LSTMState.zeros(p, self.width)
-        return in_blocks(self, TFE._extract, state, p, restarts)
+        return in_blocks(self, TFE._extract, state, p, mask, restarts)
 
     @nn.compact
     def _extract(
-        self, state: LSTMState, p: Turns, restarts: Mask | None
+        self, state: LSTMState, p: Turns, mask: Mask | None, restarts: Mask | None
     ) -> tuple[LSTMState, Turns]:
-        state, hidden = LSTM(self.width, name="lstm")(p, state, restarts)  # eq. 4
+        state, hidden = LSTM(self.width, name="lstm")(p, mask, state, restarts)  # eq. 4
         kernel = self.param("cnn_kernel", uniform(KERNEL**-0.5), (KERNEL,))
         bias = self.param("cnn_bias", nn.initializers.zeros, 1)
         local = product(p, _as_banded_matrix(kernel, p.shape[-1])) + bias[0]  # eq. 5

@@ -7,7 +7,16 @@ from jaxtyping import Array, Bool, Float
 from bieru_jax.models.base import ChatState, ContextModel
 from bieru_jax.models.bieru import ERU
 from bieru_jax.models.cells import LSTMState
-from bieru_jax.models.layers import Dropout, Linear, Mask, Order, Speakers, Turns, permute
+from bieru_jax.models.layers import (
+    Dropout,
+    Linear,
+    Mask,
+    Order,
+    Speakers,
+    Turns,
+    dialogue_starts,
+    permute,
+)
 from bieru_jax.models.tfe import TFE
 
 
@@ -39,6 +48,10 @@ class TwoPass(ContextModel):
     @property
     def is_causal(self) -> bool:
         return self.causal
+
+    @property
+    def packing_gap(self) -> int:
+        return 1
 
     def setup(self) -> None:
         self.projection = Linear(self.width)
@@ -82,10 +95,10 @@ class TwoPass(ContextModel):
         # Grouped by speaker and restarted at each group, one LSTM is a state for each speaker.
         order, inverse = _by_speaker(speakers, mask)
         restarts = _changes(permute(speakers, order, inverse), mask)
-        _, own = self.own_tfe(permute(turns, order, inverse), restarts=restarts)
+        _, own = self.own_tfe(permute(turns, order, inverse), mask, restarts=restarts)
         own = drop(permute(own, inverse, order))
 
-        _, everyone = self.all_tfe(turns + self.from_own(own))
+        _, everyone = self.all_tfe(turns + self.from_own(own), mask)
         return own, drop(everyone)
 
     def _embed(self, x: Turns, new_speaker: Mask) -> Turns:
@@ -102,8 +115,8 @@ class TwoPass(ContextModel):
         own_state = jnp.split(state.speaker, 2, -1)
 
         turn = self._embed(x[None], (new_speaker & (started[:, 0] > 0))[None])
-        next_own, own = self.own_tfe(turn, LSTMState(*own_state))
-        next_all, everyone = self.all_tfe(turn + self.from_own(own), LSTMState(*all_state))
+        next_own, own = self.own_tfe(turn, state=LSTMState(*own_state))
+        next_all, everyone = self.all_tfe(turn + self.from_own(own), state=LSTMState(*all_state))
 
         dialogue = jnp.concatenate([jnp.ones_like(started), *next_all], -1)
         emotion = jnp.concatenate([own[0], everyone[0], x], -1)
@@ -112,7 +125,7 @@ class TwoPass(ContextModel):
 
 def _changes(speakers: Speakers, mask: Mask) -> Mask:
     """Whether someone else had the turn before."""
-    return jnp.pad((speakers[1:] != speakers[:-1]) & mask[1:], ((1, 0), (0, 0)))
+    return jnp.pad((speakers[1:] != speakers[:-1]) & mask[1:] & mask[:-1], ((1, 0), (0, 0)))
 
 
 def _edges(speakers: Speakers, mask: Mask) -> Float[Array, "turns batch 2"]:
@@ -123,18 +136,15 @@ def _edges(speakers: Speakers, mask: Mask) -> Float[Array, "turns batch 2"]:
 
 
 def _by_speaker(speakers: Speakers, mask: Mask) -> tuple[Order, Order]:
-    """The order that groups turns by speaker, and its inverse.
+    """The order that groups each dialogue's turns by speaker, and its inverse.
 
-    Speakers come as they first appear, so their numbers do not matter. Padding stays last.
+    Speakers come as they first appear, so their numbers do not matter. Masked turns stay put.
     """
-    turns = len(speakers)
-    rows = jnp.arange(speakers.shape[1])[None]
+    turn, starts = lax.broadcasted_iota(jnp.int32, mask.shape, 0), dialogue_starts(mask)
     # Sorted stably by number, each speaker's group opens with that speaker's first turn.
-    grouped = jnp.argsort(speakers, 0, stable=True)
-    numbers = speakers[grouped, rows]
-    opens_group = jnp.pad(numbers[1:] != numbers[:-1], ((1, 0), (0, 0)), constant_values=True)
-    group_start = lax.cummax(jnp.where(opens_group, jnp.arange(turns)[:, None], 0))
-    first_turn = grouped[group_start, rows][jnp.argsort(grouped, 0), rows]
+    _, numbers, grouped = lax.sort((starts, speakers, turn), 0, num_keys=2)
+    opens_group = _changes(numbers, mask) | (turn == starts)
+    first_turn = jnp.take_along_axis(grouped, lax.cummax(jnp.where(opens_group, turn, 0)), 0)
 
-    order = jnp.argsort(jnp.where(mask, first_turn, turns), 0, stable=True)
+    _, order = lax.sort((first_turn, grouped), 0, num_keys=1)
     return order, jnp.argsort(order, 0)

@@ -27,6 +27,10 @@ class UtteranceClassifier(ContextModel):
     def is_causal(self) -> bool:
         return True
 
+    @property
+    def packing_gap(self) -> int:
+        return 0
+
     @nn.compact
     def _hidden(self, x: Float[Array, "... inputs"]) -> Float[Array, "... width"]:
         return x if self.width is None else nn.relu(Linear(self.width, name="dense")(x))

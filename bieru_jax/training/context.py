@@ -11,8 +11,9 @@ import optax
 from jax import Array
 
 from bieru_jax.config.recipes import Schedule
-from bieru_jax.data.batching import Batch, TrainingBatches, gather
+from bieru_jax.data.batching import Batch, gather
 from bieru_jax.data.conversations import Conversations
+from bieru_jax.data.training_batches import TrainingBatches
 from bieru_jax.evaluation.metrics import Scores
 from bieru_jax.runtime.devices import Layout, compile_together, initial_weights, initialiser
 from bieru_jax.training.optimisers import (
@@ -57,14 +58,6 @@ def context_step(tagger: Tagger, loss: Loss, layout: Layout) -> Any:
     return layout.jit(step, donate_argnums=0)
 
 
-def labelled_batches(
-    data: Conversations, batch_size: int, layout: Layout, like: np.ndarray | None = None
-) -> TrainingBatches:
-    """Batches of the dialogues that have something to learn from."""
-    usable = data.labelled_dialogues
-    return TrainingBatches(data.starts[usable], data.lengths[usable], batch_size, len(layout), like)
-
-
 def scoring_shapes(lengths: np.ndarray, layout: Layout) -> Shapes:
     """Few shapes, as scoring is a small part of a run and a compilation is not."""
     return shapes_for(lengths, layout, shape_cost=32)
@@ -93,8 +86,14 @@ class ContextStage:
         self.schedule, self.layout = schedule, layout
         self.watched, self.warm_start = workspace.watched, warm_start
         self.columns = task.train.inputs, tagger.speakers(task.train), task.wanted
-        self.plan = labelled_batches(
-            task.train, schedule.batch_size, layout, workspace.training_lengths
+        usable = task.train.labelled_dialogues
+        self.plan = TrainingBatches(
+            task.train.starts[usable],
+            task.train.lengths[usable],
+            schedule.batch_size,
+            devices=len(layout),
+            like=workspace.training_lengths,
+            gap=tagger.packing_gap,
         )
         lengths = workspace.labelling_lengths
         self.shapes = scoring_shapes(

@@ -160,7 +160,8 @@ class MemberTraining:
         done = {seed: stored for seed, stored in found.items() if stored}
         if missing := [seed for seed in recipe.seeds if seed not in done]:
             everywhere = Layout.everywhere(recipe.float32)
-            layouts = layouts_for(recipe.context.batch_size, len(missing), everywhere)
+            rows = self._stage(missing[0], everywhere).plan.rows
+            layouts = layouts_for(rows, len(missing), everywhere)
             if recipe.finetune == "joint":  # each seed would hold an encoder's memory
                 layouts = [everywhere]
             for layout in dict.fromkeys(layouts):

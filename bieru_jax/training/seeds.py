@@ -17,10 +17,10 @@ T = TypeVar("T")
 MOST_THREADS = 8
 
 
-def layouts_for(batch_size: int, seeds: int, everywhere: Layout) -> list[Layout]:
-    """A layout for each seed that this process trains at one time."""
+def layouts_for(rows: int, seeds: int, everywhere: Layout) -> list[Layout]:
+    """A layout for each seed that this process trains at one time, in batches of `rows`."""
     local = Layout.local()
-    if 1 < len(everywhere) <= batch_size:
+    if 1 < len(everywhere) <= rows:
         return [everywhere]
     singles = [Layout((device,), everywhere.float32) for device in local.devices]
     if len(local) == 1 and local.on_cpu:

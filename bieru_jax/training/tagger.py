@@ -53,10 +53,18 @@ class Tagger:
         return cls(model, recipe.context.input_dropout)
 
     @property
+    def _built_in(self) -> bool:
+        return type(self.model).__module__.startswith("bieru_jax.")
+
+    @property
     def uses_speakers(self) -> bool:
         """A user's own model is given them whenever the data has any."""
-        built_in = type(self.model).__module__.startswith("bieru_jax.")
-        return not built_in or self.model.uses_speakers
+        return not self._built_in or self.model.uses_speakers
+
+    @property
+    def packing_gap(self) -> int | None:
+        """A user's own model gets a row for each dialogue, even if its base class could share."""
+        return self.model.packing_gap if self._built_in else None
 
     @property
     def is_causal(self) -> bool:

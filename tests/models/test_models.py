@@ -61,6 +61,47 @@ def test_each_dialogue_in_a_padded_batch_matches_the_oracle_run_on_it_alone(name
     np.testing.assert_array_equal(apply(variables, features, mask, 700 - 31 * speakers), actual)
 
 
+def packed(arrays, lengths, gap):
+    """Each array's dialogues end to end in one row, with `gap` turns of its padding between."""
+    row = np.concatenate([np.full(n + gap, i) for i, n in enumerate(lengths)])
+    turn = np.concatenate([np.arange(n + gap) for n in lengths])
+    spare = len(lengths) * (TURNS + gap) - len(row)
+    row, turn = np.pad(row, (0, spare)), np.pad(turn, (0, spare), constant_values=-1)
+    return [np.asarray(array)[row, turn][None] for array in arrays]
+
+
+@pytest.mark.parametrize("name", CASES)
+@settings(max_examples=8)
+@given(lengths=st.lists(st.integers(1, TURNS), min_size=3, max_size=3), seed=st.integers(0, 99))
+def test_dialogues_that_share_a_row_match_the_oracle_and_do_not_touch(name, lengths, seed):
+    model, variables, apply = built(name)
+    inputs = batch(lengths, seed, TURNS + 4)
+    wanted = expected(model, variables, *inputs)
+    features, mask, speakers, wanted = packed([*inputs, wanted], lengths, model.packing_gap)
+    actual = np.asarray(apply(variables, features, mask, speakers))
+    np.testing.assert_allclose(actual, wanted, rtol=2e-4, atol=1e-4)
+
+    middle = lengths[0] + model.packing_gap + np.arange(lengths[1])
+    features[0, middle] *= -100
+    changed = np.asarray(apply(variables, features, mask, speakers))
+    np.testing.assert_array_equal(np.delete(changed, middle, 1), np.delete(actual, middle, 1))
+
+
+@pytest.mark.parametrize(
+    "name", ["local", "global-regression", "two-pass", "dialogue-rnn", "dialogue-gcn"]
+)
+def test_sharing_a_row_changes_no_gradient(name):
+    model, variables, _ = built(name)
+    lengths = [TURNS, 1, 4]
+    inputs = batch(lengths, turns=TURNS + 4)
+    gradient = jax.jit(jax.grad(lambda v, *inputs: (model.apply(v, *inputs) ** 2).sum()))
+    jax.tree.map(
+        lambda a, b: np.testing.assert_allclose(a, b, rtol=1e-3, atol=1e-3),
+        gradient(variables, *packed(inputs, lengths, model.packing_gap)),
+        gradient(variables, *inputs),
+    )
+
+
 @pytest.mark.parametrize("name", ["local", "global", "bc-lstm-att", "dialogue-rnn", "dialogue-gcn"])
 def test_a_lone_unpadded_turn_gives_what_it_gives_in_a_batch(name):
     _, variables, apply = built(name)
