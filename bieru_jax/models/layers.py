@@ -22,7 +22,7 @@ Speakers = Int[Array, "turns batch"]
 Order = Int[Array, "turns batch"]
 ByTurn = Shaped[Array, "turns batch *rest"]
 
-SHUT = -1e9  # of which a sigmoid or a ReLU is exactly zero
+SHUT = -1e30  # of which a sigmoid or a ReLU is exactly zero
 
 
 def identity(x: Turns) -> Turns:
@@ -127,7 +127,8 @@ def dialogue_starts(mask: Mask) -> Order:
 
 def shut(x: Turns, mask: Mask | None) -> Turns:
     """Close the gates that `x` feeds on masked turns. It clears a state at no cost to a loop."""
-    return x if mask is None else jnp.where(mask[..., None], x, SHUT)
+    # Added, not selected: a closed gate's gradient is zero already, and so needs no masking.
+    return x if mask is None else x + jnp.where(mask, 0, SHUT)[..., None]
 
 
 def masked_softmax(
