@@ -10,6 +10,7 @@ from benchmarks.rows import Row, whole
 
 # The most important first.
 Group = Literal["epochs", "baselines", "inference", "encoders", "fine_tuning", "shapes", "commands"]
+Downloading = Literal["families"]  # groups that have no stand-in for their checkpoints
 
 
 class SameModel:
@@ -100,6 +101,14 @@ class SameModel:
                 yield Row(
                     work, f"ONNX Runtime, {kind}", ours, Job("peers.onnx_timings.encode", load)
                 )
+
+    def families(self) -> Iterator[Row]:
+        for title, name in workloads.OTHER_FAMILIES.items():
+            for count, long in ((192, False), (24, True)):
+                text = {"name": name, "count": count, "long": long}
+                work = f"Encoding: {title}, {count} {'long' if long else 'short'} utterances"
+                sides = Job("ours.encode", text), Job("peers.encoders.encode", text)
+                yield Row(work, "PyTorch", *sides)
 
     def fine_tuning(self) -> Iterator[Row]:
         same = {"tokens_per_step": self.machine["tokens_per_step"]}

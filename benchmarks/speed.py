@@ -14,10 +14,11 @@ from benchmarks.workloads import BASE, MINILM
 from experiments.tables import markdown, save_json
 
 TEXT_GROUPS = get_args(text.Group)
+GROUPS = TEXT_GROUPS + get_args(same_model.Group) + get_args(same_model.Downloading)
 
 
 def main(
-    only: tuple[text.Group | same_model.Group, ...] = TEXT_GROUPS + get_args(same_model.Group),
+    only: tuple[text.Group | same_model.Group | same_model.Downloading, ...] = GROUPS,
     containing: str = "",
     rounds: int = 3,
     at_once: int = 1,

@@ -11,6 +11,10 @@ from bieru_jax.data.benchmarks import LABELS, PUBLISHED, load_benchmark
 from bieru_jax.data.conversations import Conversations
 
 MINILM, BASE = "sentence-transformers/all-MiniLM-L6-v2", "google-bert/bert-base-uncased"
+OTHER_FAMILIES = {
+    "MPNet-base": "sentence-transformers/all-mpnet-base-v2",
+    "ModernBERT-base": "answerdotai/ModernBERT-base",
+}
 MELD_LABELS = LABELS["meld", "emotion"]
 CHAT = [
     {"speaker": "customer", "text": "My order still has not arrived."},

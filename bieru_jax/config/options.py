@@ -111,7 +111,7 @@ class TrainOptions(DataOptions):
     epochs: int | None = None
     """Run exactly this many epochs of the context model, in place of stopping early."""
     batch_size: int | None = None
-    """Dialogues in a step."""
+    """Dialogues in a step. Above 1, this is a mean: steps hold equal numbers of turns."""
     learning_rate: float | None = None
     """The context model's learning rate."""
     dropout: float | None = None

@@ -2,7 +2,19 @@
 
 import pytest
 
-from benchmarks import convergence, measure, ours, scaling, size, speed, stages, stand_ins, tradeoff
+from benchmarks import (
+    convergence,
+    exports,
+    measure,
+    ours,
+    scaling,
+    size,
+    speed,
+    stages,
+    stand_ins,
+    tradeoff,
+)
+from bieru_jax.data.tables import read_table
 
 TEXTS = ["It is late.", "Is it?", "Yes, very late indeed."]
 
@@ -24,6 +36,14 @@ def test_a_stand_in_encoder_loads_and_trains(tmp_path):
     assert ours.fine_tune(folder, 3, False)["flop"] == 3 * ours.encode(folder, 3, False)["flop"] > 0
 
 
-@pytest.mark.parametrize("module", [convergence, scaling, size, speed, stages, tradeoff])
+@pytest.mark.parametrize("module", [convergence, features, scaling, size, speed, stages, tradeoff])
 def test_each_command_imports_and_explains_its_options(module):
     assert "out:" in module.main.__doc__
+
+
+def test_each_export_reads_back_as_its_turns(tmp_path):
+    texts = [f"Is it number {i}?" for i in range(25)]
+    written = dict(exports.write_all(tmp_path / "exports", exports.turns_of(texts)))
+    assert len(written) == 18
+    for name, path in written.items():
+        assert list(read_table(path).conversations.texts) == texts, name
