@@ -10,7 +10,16 @@ from jaxtyping import Array, Bool, Float, Shaped
 from bieru_jax.models.base import ChatState, ContextModel
 from bieru_jax.models.cells import LSTMState, both_ways
 from bieru_jax.models.gntb import GNTB, Activation
-from bieru_jax.models.layers import ByTurn, Dropout, Linear, Mask, Speakers, Turns, identity
+from bieru_jax.models.layers import (
+    ByTurn,
+    Dropout,
+    Linear,
+    Mask,
+    Speakers,
+    Turns,
+    identity,
+    permute,
+)
 from bieru_jax.models.tfe import TFE
 
 
@@ -29,8 +38,10 @@ def _interleave(forward: ByTurn, backward: ByTurn) -> Shaped[Array, "turns 2*bat
 
 def _join(both: Float[Array, "turns 2*batch width"]) -> Turns:
     """Each turn's features from the two interleaved directions, side by side."""
-    forward, backward = jnp.split(both.reshape(len(both), -1, 2 * both.shape[-1]), 2, -1)
-    return jnp.concatenate([forward, backward[::-1]], -1)
+    # One gather turns the backward rows round, and needs less memory than slices would.
+    turn, row = jnp.indices(both.shape[:2])
+    order = jnp.where(row % 2, len(both) - 1 - turn, turn)
+    return permute(both, order, order).reshape(len(both), -1, 2 * both.shape[-1])
 
 
 def _with_ends_repeated(turns: Turns, mask: Mask) -> Float[Array, "turns+2 batch width"]:

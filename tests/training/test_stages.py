@@ -8,7 +8,7 @@ from bieru_jax.config.options import TrainOptions
 from bieru_jax.data.batching import gather
 from bieru_jax.data.datasets import load_dataset
 from bieru_jax.encoders.seov import SEOV
-from bieru_jax.models import MODELS
+from bieru_jax.models import MODELS, TwoPass
 from bieru_jax.runtime.devices import initial_weights
 from bieru_jax.training import encoding, joint
 from bieru_jax.training.context import ContextStage, dialogue_loss
@@ -98,3 +98,11 @@ def test_the_encoder_step_lowers_in_true_float32(textcnn, platform, tiny_bert):
     arguments = *stage.start(0), stage.usual_weight, tokens, stage.wanted[utterances]
     count, exact = products(lowered(stage.program, *arguments, platform=platform))
     assert exact == count > 0
+
+
+def test_a_users_subclass_gets_a_row_for_each_dialogue():
+    class Own(TwoPass):
+        """Whatever it overrides may not keep the dialogues of a row apart."""
+
+    assert Tagger(TwoPass(3)).packing_gap == 1
+    assert Tagger(Own(3)).packing_gap is None
