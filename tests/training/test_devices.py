@@ -47,7 +47,7 @@ def losses(run):
 def test_a_split_batch_gives_one_devices_losses_in_every_stage(tmp_path, tiny_bert, monkeypatch):
     data = write_rows(tmp_path / "data.jsonl", rows())
     options = QUICK_TEXT | {"encoder": tiny_bert, "finetune": "joint", "model": "seover-bieru"}
-    options["batch_size"] = 8  # which packs into six rows, more than there are devices
+    options["batch_size"] = 8  # which packs into five rows, more than there are devices
 
     def train(name):
         monkeypatch.setenv("BIERU_CACHE_DIR", str(tmp_path / f"cache-{name}"))
