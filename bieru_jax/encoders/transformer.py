@@ -62,7 +62,10 @@ class Transformer(nn.Module):
         self, tokens: Packed, dropout: float = 0.0, *, pool: bool = True
     ) -> Float[Array, "rows slots width"]:
         """A vector for each slot, or without `pool` each token's last state."""
-        drop, (rows, length) = Dropout(dropout, self.make_rng), tokens.ids.shape
+        # ModernBERT, the pre-norm family, was pretrained with no dropout. A rate of 0.1 moves its
+        # vectors further than they lie from each other, and fine-tuning then learns little.
+        drop = Dropout(0 if self.pre_norm else dropout, self.make_rng)
+        rows, length = tokens.ids.shape
         member = tokens.slots[:, None] == jnp.arange(length // SLOT)[None, :, None]
         first_tokens = None
         if pool and self.pooling == "first":
