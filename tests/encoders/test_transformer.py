@@ -30,3 +30,11 @@ def test_every_parameter_is_trained(kind):
 
     gradients = jax.jit(jax.grad(loss))(encoder.variables["params"])
     assert all(0 < abs(leaf).max() < np.inf for leaf in jax.tree.leaves(gradients))
+
+
+@pytest.mark.parametrize(("kind", "drops"), [("mpnet", True), ("modernbert", False)])
+def test_only_a_family_that_was_pretrained_with_dropout_gets_any(kind, drops):
+    encoder = random_encoder(kind)
+    apply = jax.jit(encoder.network.apply, static_argnums=2)
+    inputs, rngs = (encoder.variables, packed(encoder, [[1, 2]])), {"dropout": jax.random.key(0)}
+    assert np.allclose(apply(*inputs, 0.1, rngs=rngs), apply(*inputs, 0.0)) != drops
