@@ -89,17 +89,17 @@ class Features:
 
     def _with_runs(self, data: Any, folder: Path) -> dict[str, float]:
         """Each once, in this order, so that the first compiles and the others find its programs."""
-        first, second = folder / "first", folder / "second"
+        first, again, folded = folder / "first", folder / "again", folder / "folded"
         trains = "train", "--dataset", data, "--out"
         steps: dict[str, Callable[[], Any]] = {
             "`bieru train`, empty cache": partial(self._bieru, *trains, first),
-            "`bieru train --init RUN`": partial(self._bieru, *trains, second, "--init", first),
-            "`bieru train --folds 3`": partial(self._bieru, *trains, folder / "cv", "--folds", 3),
-            "`bieru compare`": partial(self._bieru, "compare", first, second),
+            "`bieru train --init RUN`": partial(self._bieru, *trains, again, "--init", first),
+            "`bieru train --folds 3`": partial(self._bieru, *trains, folded, "--folds", 3),
+            "`bieru compare`": partial(self._bieru, "compare", first, folded),
             "`bieru report`": partial(self._bieru, "report", first),
             "`bieru evaluate`": partial(self._bieru, "evaluate", first, "--dataset", data),
             "`train(init=RUN)`": partial(train, data, init=first, out=folder / "python"),
-            "`compare`": partial(compare, first, second),
+            "`compare`": partial(compare, first, folded),
         }
         return {work: seconds(step) for work, step in steps.items()}
 
