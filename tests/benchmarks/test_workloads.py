@@ -5,6 +5,7 @@ import pytest
 from benchmarks import (
     convergence,
     exports,
+    features,
     measure,
     ours,
     scaling,
