@@ -41,9 +41,11 @@ def _sorted_batches(ids: list[list[int]], size: int) -> list[Batch]:
 
 def pooled(model: Any, batch: Batch, autocast: bool = False) -> torch.Tensor:
     ids, mask = batch
+    # Given a mask of four axes, a model does not wait for the device to inspect it. MPNet would
+    # add such a mask to its scores, and so attend to the padding.
+    attended = mask if model.config.model_type == "mpnet" else mask[:, None, None]
     with torch.autocast(DEVICE, torch.bfloat16, enabled=autocast, cache_enabled=False):
-        # Given a mask of four axes, the model does not wait for the device to inspect it.
-        states = model(ids, mask[:, None, None]).last_hidden_state
+        states = model(ids, attended).last_hidden_state
     return (states * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)
 
 
