@@ -8,10 +8,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from benchmarks.measure import Result, seconds, steady
+from benchmarks.measure import Result, in_turns, seconds, steady
 from benchmarks.workloads import dialogues, utterances
 from bieru_jax import BiERU, Predictor
 from bieru_jax.config import papers
+from bieru_jax.config.options import Precision
 from bieru_jax.config.presets import FINE_TUNING
 from bieru_jax.data.conversations import Conversations
 from bieru_jax.encoders.packing import tokenize
@@ -38,7 +39,9 @@ def hardware() -> Result:
     def peak(kind: str) -> float:
         x = jax.random.normal(jax.random.key(0), (size, size), kind)
         product = jax.jit(lambda x: jnp.matmul(x, x, preferred_element_type="float32"))
-        return 2 * size**3 / steady(lambda: product(x).block_until_ready())["fastest"]
+        # For long enough that a busy neighbour does not lower the rate that every row is held to.
+        times = in_turns(lambda: product(x).block_until_ready(), repeats=2, at_least=3)
+        return 2 * size**3 / min(times)
 
     kinds = ("float32", "bfloat16")[: 1 + bfloat16_is_faster()]
     return {
@@ -124,17 +127,17 @@ def inference(lengths: Any) -> Result:
     return steady(lambda: tagger.tag(weights, data, layout)) | work
 
 
-def encode(name: str, count: int, long: bool) -> Result:
+def encode(name: str, count: int, long: bool, precision: Precision = "auto") -> Result:
     keep_freed_memory()
-    encoder, texts = load_pretrained(name).with_precision("auto"), utterances(count, long)
+    encoder, texts = load_pretrained(name).with_precision(precision), utterances(count, long)
     return steady(lambda: encoder.encode(texts)) | _encoder_work(encoder, texts)
 
 
-def fine_tune(name: str, count: int, long: bool) -> Result:
+def fine_tune(name: str, count: int, long: bool, precision: Precision = "auto") -> Result:
     keep_freed_memory(large_steps=True)
     texts = utterances(count, long)
     data = replace(dialogues([count]), texts=texts)
-    encoder = load_pretrained(name).with_precision("auto")
+    encoder = load_pretrained(name).with_precision(precision)
     seov = initial_weights(SEOV(6), 0, np.zeros((1, encoder.network.width), np.float32))["params"]
     stage = UtteranceStage(encoder, seov, _task(data, 6), FINE_TUNING)
     return _epochs(stage) | _encoder_work(encoder, texts, passes=3)

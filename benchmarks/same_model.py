@@ -10,7 +10,10 @@ from benchmarks.rows import Row, whole
 
 # The most important first.
 Group = Literal["epochs", "baselines", "inference", "encoders", "fine_tuning", "shapes", "commands"]
-Downloading = Literal["families"]  # groups that have no stand-in for their checkpoints
+Further = Literal["families", "float32"]  # groups that the check of an accelerator leaves out
+# How many short utterances, and how many long.
+ENCODED = {"MiniLM-L6": (1000, 128), "BERT-base": (192, 24)}
+FINE_TUNED = {"MiniLM-L6": (480, 72), "BERT-base": (96, 13)}
 
 
 class SameModel:
@@ -77,17 +80,16 @@ class SameModel:
         if self.on_cpu:
             yield Row(work, "PyTorch, two at a time", ours, peer(5, 2))
 
-    def _texts(self, small: tuple[int, int], base: tuple[int, int]) -> Iterator[tuple[str, Any]]:
+    def _texts(self, counts: dict[str, tuple[int, int]]) -> Iterator[tuple[str, Any]]:
         """Each encoder on so many short utterances, and so many long; more on an accelerator."""
-        encoders = (self.small, "MiniLM-L6", small), (self.base, "BERT-base", base)
-        for name, title, counts in encoders:
-            for long, count in enumerate(counts):
+        for title, name in (("MiniLM-L6", self.small), ("BERT-base", self.base)):
+            for long, count in enumerate(counts[title]):
                 count *= 1 if self.on_cpu else 8
                 work = f"{title}, {count:,} {('short', 'long')[long]} utterances"
                 yield work, {"name": name, "count": count, "long": bool(long)}
 
     def encoders(self) -> Iterator[Row]:
-        for work, text in self._texts((1000, 128), (192, 24)):
+        for work, text in self._texts(ENCODED):
             work, ours = f"Encoding: {work}", Job("ours.encode", text)
             yield Row(work, "PyTorch", ours, Job("peers.encoders.encode", text))
             if not self.on_cpu:
@@ -110,8 +112,20 @@ class SameModel:
                 sides = Job("ours.encode", text), Job("peers.encoders.encode", text)
                 yield Row(work, "PyTorch", *sides)
 
-    def fine_tuning(self) -> Iterator[Row]:
+    def _fine_tuning(self, work: str, text: dict[str, Any]) -> Row:
         same = {"tokens_per_step": self.machine["tokens_per_step"]}
-        for work, text in self._texts((480, 72), (96, 13)):
-            sides = Job("ours.fine_tune", text), Job("peers.encoders.fine_tune", text | same)
-            yield Row(f"Fine-tuning: {work}", self.torch, *sides)
+        sides = Job("ours.fine_tune", text), Job("peers.encoders.fine_tune", text | same)
+        return Row(work, self.torch, *sides)
+
+    def fine_tuning(self) -> Iterator[Row]:
+        for work, text in self._texts(FINE_TUNED):
+            yield self._fine_tuning(f"Fine-tuning: {work}", text)
+
+    def float32(self) -> Iterator[Row]:
+        """What both sides do on a CPU that has no bfloat16."""
+        exact = {"precision": "float32"}
+        for work, text in self._texts(ENCODED):
+            sides = Job("ours.encode", text | exact), Job("peers.encoders.encode", text | exact)
+            yield Row(f"Encoding in float32: {work}", "PyTorch", *sides)
+        for work, text in self._texts(FINE_TUNED):
+            yield self._fine_tuning(f"Fine-tuning in float32: {work}", text | exact)

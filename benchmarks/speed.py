@@ -14,11 +14,11 @@ from benchmarks.workloads import BASE, MINILM
 from experiments.tables import markdown, save_json
 
 TEXT_GROUPS = get_args(text.Group)
-GROUPS = TEXT_GROUPS + get_args(same_model.Group) + get_args(same_model.Downloading)
+GROUPS = TEXT_GROUPS + get_args(same_model.Group) + get_args(same_model.Further)
 
 
 def main(
-    only: tuple[text.Group | same_model.Group | same_model.Downloading, ...] = GROUPS,
+    only: tuple[text.Group | same_model.Group | same_model.Further, ...] = GROUPS,
     containing: str = "",
     rounds: int = 3,
     at_once: int = 1,

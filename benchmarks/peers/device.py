@@ -6,6 +6,8 @@ from typing import Any
 
 import torch
 
+from bieru_jax.config.options import Precision
+
 ON_GPU = torch.cuda.is_available()
 DEVICE = "cuda" if ON_GPU else "cpu"
 torch.set_flush_denormal(True)
@@ -17,6 +19,12 @@ def has_bfloat16() -> bool:
     if ON_GPU:
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return torch.cpu._is_avx512_bf16_supported()
+
+
+def use_precision(precision: Precision) -> bool:
+    """Match bieru-jax's `--precision`. Gives whether an encoder's products are in bfloat16."""
+    torch.backends.cuda.matmul.allow_tf32 = precision != "float32"
+    return precision == "bfloat16" or (precision == "auto" and has_bfloat16())
 
 
 class _Graph:

@@ -8,8 +8,9 @@ import torch
 from transformers import AutoModel, AutoTokenizer
 
 from benchmarks.measure import Result, steady
-from benchmarks.peers.device import DEVICE, ON_GPU, has_bfloat16, one_pass
+from benchmarks.peers.device import DEVICE, ON_GPU, one_pass, use_precision
 from benchmarks.workloads import utterances
+from bieru_jax.config.options import Precision
 from bieru_jax.runtime.heap import keep_freed_memory
 
 Batch = tuple[torch.Tensor, torch.Tensor]  # token ids, and which are not padding
@@ -50,10 +51,10 @@ def pooled(model: Any, batch: Batch, autocast: bool = False) -> torch.Tensor:
 
 
 @torch.inference_mode()
-def encode(name: str, count: int, long: bool) -> Result:
+def encode(name: str, count: int, long: bool, precision: Precision = "auto") -> Result:
     keep_freed_memory()
     (model, tokenizer), texts = load(name), utterances(count, long)
-    model.to(torch.bfloat16 if has_bfloat16() else torch.float32)
+    model.to(torch.bfloat16 if use_precision(precision) else torch.float32)
     size = (8 if long else 32) * (16 if ON_GPU else 1)
 
     def run() -> torch.Tensor:
@@ -63,9 +64,11 @@ def encode(name: str, count: int, long: bool) -> Result:
     return steady(run)
 
 
-def fine_tune(name: str, count: int, long: bool, tokens_per_step: int) -> Result:
+def fine_tune(
+    name: str, count: int, long: bool, tokens_per_step: int, precision: Precision = "auto"
+) -> Result:
     keep_freed_memory(large_steps=True)
-    (model, tokenizer), bfloat16 = load(name), has_bfloat16()
+    (model, tokenizer), bfloat16 = load(name), use_precision(precision)
     model.train().embeddings.word_embeddings.requires_grad_(False)
     head = torch.nn.Linear(model.config.hidden_size, 6).to(DEVICE)
     weights = [w for w in (*model.parameters(), *head.parameters()) if w.requires_grad]
